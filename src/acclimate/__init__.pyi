@@ -1,3 +1,4 @@
+from . import deep as deep
 from . import distances as distances
 from . import selection as selection
 from .auto.diagnosis import diagnose as diagnose
@@ -8,6 +9,7 @@ from .auto.findings import Member as Member
 from .catalogue import load as load
 from .catalogue import methods as methods
 from .core.errors import AcclimateError as AcclimateError
+from .core.errors import DivergenceError as DivergenceError
 from .core.errors import InputError as InputError
 from .core.errors import ModelFileError as ModelFileError
 from .core.errors import NotAdaptedWarning as NotAdaptedWarning

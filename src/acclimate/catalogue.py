@@ -11,7 +11,7 @@ from acclimate.estimator import Estimator
 from acclimate.io.model_file import damaged, read_model
 from acclimate.io.saved import SavedModel
 
-PACKAGES = ("acclimate.shallow", "acclimate.selection")
+PACKAGES = ("acclimate.shallow", "acclimate.selection", "acclimate.deep.methods")
 
 
 @cache

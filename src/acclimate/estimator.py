@@ -23,11 +23,12 @@ from acclimate.core.facts import Facts
 from acclimate.core.labels import Classes, infer_task, known_labels, real_values
 from acclimate.core.limits import MAX_TARGETS
 from acclimate.core.parallel import one_thread_pool
+from acclimate.core.pixels import common_shape, is_image, resized, row_shape
 from acclimate.core.problem import Problem, Solution
 from acclimate.core.simplify import simplified
 from acclimate.core.steps import Step
 from acclimate.core.types import Array, Rows, Task
-from acclimate.encode.encoders import Encoder, TableEncoder, fit_encoder
+from acclimate.encode.encoders import ArrayEncoder, Encoder, ResizingEncoder, TableEncoder, fit_encoder
 from acclimate.encode.media import Media
 from acclimate.encode.predictor import Predictor
 from acclimate.encode.unreadable import without_unreadable
@@ -66,6 +67,9 @@ class Estimator(BaseEstimator):
     #: Fitted attributes that the model file keeps, beside `notes_`. None may hold a value for each training row.
     saved_attributes: ClassVar[tuple[str, ...]] = ()
 
+    #: The extra that fitting needs, if any.
+    extra: ClassVar[str | None] = None
+
     random_state: Any
     predictor_: Predictor
     #: Plain sentences on anything that the user would not expect.
@@ -80,7 +84,7 @@ class Estimator(BaseEstimator):
     def fit(
         self,
         X: Any,
-        y: Any,
+        y: Any = None,
         *,
         X_target: Any = None,
         y_target: Any = None,
@@ -133,8 +137,15 @@ class Estimator(BaseEstimator):
         if y is None:
             raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         device = X.device if is_torch_array(X) else None
+        shapes = row_shape(X), row_shape(X_target)
         X = check_rows(X, "X")
         X_target = take_rows(X, slice(0)) if X_target is None else check_rows(X_target, "X_target")
+        shape = shapes[0] if isinstance(X, np.ndarray) else ()
+        resizes = shape and shape != shapes[1] and isinstance(X_target, np.ndarray) and all(map(is_image, shapes))
+        if resizes:
+            shape = common_shape(*shapes)
+            X, X_target = resized(X, shapes[0], shape), resized(X_target, shapes[1], shape)
+            self.note(f"The source's images are {shapes[0]} and the target's {shapes[1]}: both were made {shape}.")
         rows, target_rows = X.shape[0], X_target.shape[0]
 
         known, labels = known_labels(y, rows, "y")
@@ -176,6 +187,9 @@ class Estimator(BaseEstimator):
             y_labelled=classes.numbers(target_labels) if classes else real_values(target_labels, "y_target"),
             domains=domain_numbers,
             domain_names=domain_names,
+            target_domains=target_numbers,
+            shape=shape,
+            is_table=isinstance(encoder, TableEncoder),
             seed=check_seed(self.random_state),
             device=device,
         )
@@ -185,6 +199,8 @@ class Estimator(BaseEstimator):
         }
         if emptied := [name for name, rows in targets.items() if not len(rows)]:
             raise InputError(f"None of the images of the target {emptied[0]!r} can be read.")
+        if resizes and isinstance(encoder, ArrayEncoder):
+            source_encoder = encoder = ResizingEncoder(encoder.fill, shape, shapes)
         return Prepared(X, X_target, problem, classes, source_encoder, encoder, targets)
 
     def _fit_encoders(self, X: Rows, X_target: Rows, y: Array) -> tuple[Encoder, Encoder]:

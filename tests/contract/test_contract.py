@@ -4,11 +4,13 @@ import subprocess
 import sys
 import tracemalloc
 import zipfile
+from importlib.util import find_spec
 
 import numpy as np
 import pandas as pd
 import pytest
 import safetensors.numpy
+from contract.cases import EXCUSED, build, fit, some_labels
 from problems import blobs, mixed_table
 from scipy import sparse
 from sklearn.ensemble import RandomForestClassifier
@@ -18,7 +20,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import acclimate
 
-METHODS = acclimate.methods()
+METHODS = {name: method for name, method in acclimate.methods().items() if not method.extra or find_spec("torch")}
 CLASSIFIERS = {name: method for name, method in METHODS.items() if "classification" in method.facts.tasks}
 REGRESSORS = {name: method for name, method in METHODS.items() if "regression" in method.facts.tasks}
 WRAPPERS = {name: method for name, method in CLASSIFIERS.items() if "estimator" in method().get_params()}
@@ -30,25 +32,11 @@ def each(methods):
     return pytest.mark.parametrize("method", methods.values(), ids=methods)
 
 
-def build(method, task="classification", **settings):
-    if "task" in method().get_params():
-        settings["task"] = task
-    return method(**{"random_state": 0, **settings})
-
-
-def some_labels(y_target, count=10):
-    known = np.full(len(y_target), None, dtype=object)
-    known[:count] = list(np.asarray(y_target)[:count].tolist())
-    return known
-
-
-def fit(model, X, y, X_target, y_target, /, **arguments):
-    """Fit with whatever else the method's setting calls for."""
-    if model.facts.setting == "few target labels":
-        arguments.setdefault("y_target", some_labels(y_target))
-    if model.facts.setting == "several sources":
-        arguments.setdefault("domains", np.arange(len(y)) // 2 % 2)
-    return model.fit(X, y, X_target=X_target, **arguments)
+@pytest.fixture(autouse=True)
+def excuses(request):
+    method = getattr(request.node, "callspec", None) and request.node.callspec.params["method"]
+    if reason := method and EXCUSED.get((method.__name__, request.node.originalname)):
+        pytest.skip(reason)
 
 
 def assert_probabilities(model, X, classes):
@@ -164,7 +152,7 @@ def test_one_target_row_is_not_adapted_to(method):
     X, y, X_target, _ = blobs()
     model = build(method).fit(X, y, X_target=X_target[:1])
     assert model.score(X, y) > 0.85
-    assert method is acclimate.NoAdaptation or "without adapting" in " ".join(model.notes_)
+    assert method.facts.shift == "none" or "without adapting" in " ".join(model.notes_)
 
 
 @each(CLASSIFIERS)
@@ -277,8 +265,8 @@ def test_declared_search_values_are_valid(method):
 )
 @pytest.mark.filterwarnings("ignore")
 def test_scikit_learn_checks(method, task):
-    reason = "a row held out and its weight are not the same as its copies; scikit-learn's forests fail these too"
+    reason = "a row that is held out or drawn at random is not the same as its copies; forests fail these too"
     equivalence = {f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in ("dense", "sparse")}
-    excused = equivalence if method.__name__.startswith("Auto") else None
+    excused = equivalence if method.__name__.startswith("Auto") or method.extra else None
     results = check_estimator(build(method, task), expected_failed_checks=excused, on_fail=None)
     assert not {result["check_name"]: result["exception"] for result in results if result["status"] == "failed"}

@@ -7,6 +7,7 @@ one adds little.
 """
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from scipy import sparse
@@ -22,10 +23,10 @@ from acclimate.core.progress import announce
 from acclimate.core.steps import IDENTITY
 from acclimate.core.types import Array
 from acclimate.estimator import Estimator
-from acclimate.shallow.base import WIDEST
 from acclimate.shallow.class_mixture import ClassMixture
 from acclimate.shallow.discriminator_weights import DiscriminatorWeights
 from acclimate.shallow.domain_scaling import DomainScaling, moment_map
+from acclimate.shallow.method import WIDEST
 from acclimate.shallow.mlls import MLLS
 from acclimate.shallow.pretrained import Pretrained
 
@@ -90,10 +91,9 @@ class _Pool:
         return weight
 
     def _fit(self, name: str, method: Estimator, problem: Problem, weight: float, reason: str) -> Fitted:
-        step = method.solve(problem).target
-        return Fitted(
-            name, type(method).__name__, step, weight, self.score, reason, lambda: as_head_sees(method, self.sample)
-        )
+        solution = method.solve(problem)
+        seen = partial(as_head_sees, method, self.sample, solution)
+        return Fitted(name, type(method).__name__, solution.target, weight, self.score, reason, seen)
 
     def learn_from_clusters(self, flags: Array) -> None:
         if self.sample.is_regression:

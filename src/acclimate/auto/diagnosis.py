@@ -18,7 +18,7 @@ from acclimate.core.facts import Facts
 from acclimate.core.types import Array, Task
 from acclimate.encode.encoders import TableEncoder
 from acclimate.estimator import Prepared, settings
-from acclimate.shallow.base import TaskSetting
+from acclimate.shallow.method import TaskSetting
 
 #: The AUCs of one column moved by 0.75 and by 1.5 standard deviations.
 MODERATE, LARGE = 0.7, 0.85

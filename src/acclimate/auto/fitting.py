@@ -67,17 +67,20 @@ def fit_target(problem: Problem, descriptions: list[Description], first: Evidenc
 
 
 def fit_alone(method: Estimator, problem: Problem, blend: Outcome, note: Callable[[str], None]) -> Outcome:
-    """One method in place of the blend, which judges it."""
+    """One method in place of the blend, which judges it. It gets the description that the blend trusts most."""
     name, fitted = type(method).__name__, clone(method)
     announce(f"Fitting {name}")
-    step = fitted.solve(problem).target
+    description = max(blend.parts, key=lambda part: part[1])[0].step
+    described = problem.mapped(description)
+    solution = fitted.solve(described)
+    step = description.then(solution.target)
     for sentence in vars(fitted).get("notes_", []):
         note(sentence)
-    sample = problem.sampled(TRIED_ROWS, TRIED_ROWS)
+    sample = described.sampled(TRIED_ROWS, TRIED_ROWS)
     held = source_folds(sample, 4) == 0
     tried = clone(method).solve(sample.with_source_rows(np.flatnonzero(~held)))
     score = source_score(sample.with_source_rows(np.flatnonzero(held)), tried.for_source(sample.X[held]))
-    member = Fitted(name, name, step, 1.0, score, "You chose it.", lambda: as_head_sees(method, sample))
+    member = Fitted(name, name, step, 1.0, score, "You chose it.", lambda: as_head_sees(method, sample, solution))
     rows = judged_rows(problem)
     estimate = expected_of_other(blend.estimate, blend.step(rows), step(rows))
     unadapted = expected_of_other(

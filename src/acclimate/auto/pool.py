@@ -2,14 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Self
 
 import numpy as np
-from sklearn.base import clone
 
 from acclimate.core.problem import Problem, Solution
-from acclimate.core.steps import Blend, Constant, Step
+from acclimate.core.steps import Blend, Step
 from acclimate.estimator import Estimator
+from acclimate.selection.witness import views_of
 
 
 @dataclass(frozen=True)
@@ -35,19 +34,5 @@ def blend_of(members: list[Fitted]) -> Step:
     return Blend(tuple(m.step for m in members if m.step), np.array([m.weight for m in members if m.step]))
 
 
-class _Witness(Estimator):
-    problem: Problem | None = None
-
-    def solve(self, problem: Problem) -> Solution:
-        self.problem = self.problem or problem
-        width = max(problem.n_classes, 1)
-        return Solution(Constant(np.full(width, 1 / width)))
-
-    def __sklearn_clone__(self) -> Self:
-        return self
-
-
-def as_head_sees(method: Estimator, problem: Problem) -> Problem:
-    witness = _Witness()
-    clone(method).set_params(estimator=witness).solve(problem)
-    return witness.problem or problem
+def as_head_sees(method: Estimator, problem: Problem, solution: Solution) -> Problem:
+    return next(iter(views_of(method, problem, solution, fits=False)), problem)

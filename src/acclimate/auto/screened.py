@@ -8,6 +8,7 @@ import pandas as pd
 from acclimate.core.cells import lone_column, picture_sides
 from acclimate.core.checks import to_numpy
 from acclimate.core.errors import InputError
+from acclimate.core.pixels import row_shape
 from acclimate.core.types import Array, Rows
 from acclimate.encode.encoders import Encoder, fit_encoder, named_like
 from acclimate.encode.media import NGRAMS, Media, encoder_names
@@ -48,6 +49,4 @@ def _names(setting: Collection[str]) -> list[str]:
 
 def _as_pictures(X: Any) -> Any:
     """With an encoder named, even the smallest pixel arrays are images."""
-    first = X[0] if isinstance(X, list | tuple) and len(X) else None
-    shape = tuple(getattr(X, "shape", ()))[1:] or tuple(getattr(first, "shape", ()))
-    return lone_column([to_numpy(pixels) for pixels in X]) if picture_sides(shape) else X
+    return lone_column([to_numpy(pixels) for pixels in X]) if picture_sides(row_shape(X)) else X

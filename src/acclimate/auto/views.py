@@ -10,8 +10,8 @@ from acclimate.core.problem import Problem
 from acclimate.core.steps import SignedRoot, Step, UnitRows
 from acclimate.core.types import Array
 from acclimate.encode.scaling import inverse_spread, moments, principal_projection, standardizer
-from acclimate.shallow.base import WIDEST
 from acclimate.shallow.linalg import class_means
+from acclimate.shallow.method import WIDEST
 
 COMPONENTS = 128
 #: Views that mix columns need many that can correct each other: they start at the first breadth, in full at the second.

@@ -45,7 +45,7 @@ def predict_into(
 
     def predicted() -> Iterator[Predicted]:
         done = 0
-        for block, rows, domains in stream_rows(file, _schema(encoder), names, encoder.n_inputs, reading, column):
+        for block, rows, domains in stream_rows(file, _schema(encoder), names, encoder.input_widths, reading, column):
             announce("Predicting rows", done)
             outputs = model.outputs(rows, target or domains) if target or column else predictor.outputs(rows)
             unreadable.extend(unreadable_names(encoder, rows, np.flatnonzero(np.isnan(outputs[:, 0])), first=done))

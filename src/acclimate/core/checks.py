@@ -1,6 +1,7 @@
 """Checks that turn what users pass into a few known forms."""
 
 import os
+import sys
 from collections.abc import Collection
 from numbers import Integral, Real
 from typing import Any
@@ -20,6 +21,11 @@ def to_numpy(values: Any) -> Array:
     return values.detach().cpu().numpy() if is_torch_array(values) else np.asarray(values)
 
 
+def is_torch_data(X: Any) -> bool:
+    data = sys.modules.get("torch.utils.data")
+    return data is not None and isinstance(X, data.Dataset | data.DataLoader)
+
+
 def check_rows(X: Any, name: str) -> Rows:
     """A DataFrame with distinct text names, a 2-D numeric array, or a CSR array. It may have no rows.
 
@@ -27,6 +33,8 @@ def check_rows(X: Any, name: str) -> Rows:
     """
     if isinstance(X, str | os.PathLike):
         raise InputError(f"{name} is a single text or path. Pass a list of them, one a row.")
+    if is_torch_data(X):
+        raise InputError(f"{name} is a torch Dataset or DataLoader, which only a method of acclimate.deep can take.")
     if hasattr(X, "to_pandas"):
         X = X.to_pandas()
     if _holds_cells(X):

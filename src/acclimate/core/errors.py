@@ -15,6 +15,10 @@ class ModelFileError(AcclimateError, ValueError):
     """A model file cannot be written or opened."""
 
 
+class DivergenceError(AcclimateError, FloatingPointError):
+    """A term of a network's loss grew without bound."""
+
+
 class MissingExtraError(AcclimateError, ImportError):
     """An optional dependency is not installed."""
 

@@ -6,7 +6,21 @@ from typing import Literal
 
 from acclimate.core.types import Task
 
-Setting = Literal["unsupervised", "few target labels", "several sources"]
+Setting = Literal[
+    "unsupervised",
+    "few target labels",
+    "noisy labels",
+    "partial",
+    "open set",
+    "several sources",
+    "several targets",
+    "generalisation",
+    "source-free",
+    "test time",
+    "stream",
+    "continuous",
+    "gradual",
+]
 Shift = Literal["none", "covariate", "label", "feature", "conditional", "any"]
 
 

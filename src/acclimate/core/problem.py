@@ -45,6 +45,12 @@ class Problem:
     #: The number of each source row's domain, if there are several, and the domains' names.
     domains: Array | None = None
     domain_names: tuple[str, ...] = ()
+    #: The number of each target row's domain, if there are several.
+    target_domains: Array | None = None
+    #: The shape that each row had before it was flattened, if it had more than one axis.
+    shape: tuple[int, ...] = ()
+    #: Whether the columns were made from a table's, and so are not numbers that the user has seen.
+    is_table: bool = False
     seed: int = 0
     #: The torch device that the input came on, if it did.
     device: Any = None
@@ -69,7 +75,9 @@ class Problem:
 
     def mapped(self, source: Step, target: Step | None = None) -> Self:
         """The problem after a map of each domain, or one map of both."""
-        return replace(self, X=source(self.X), X_target=(target or source)(self.X_target))
+        X = source(self.X)
+        shape = self.shape if X.shape[1] == self.X.shape[1] else ()
+        return replace(self, X=X, X_target=(target or source)(self.X_target), shape=shape)
 
     def reweighted(self, factors: Array) -> Self:
         """Multiply the source rows' weights. The floor keeps every row, and so every class, in play."""
@@ -89,13 +97,13 @@ class Problem:
     def with_target_rows(self, rows: Array) -> Self:
         """Keep these target rows and every labelled one."""
         rows = np.union1d(rows, self.labelled)
-        return replace(self, X_target=self.X_target[rows], labelled=np.searchsorted(rows, self.labelled))
+        domains = None if self.target_domains is None else self.target_domains[rows]
+        labelled = np.searchsorted(rows, self.labelled)
+        return replace(self, X_target=self.X_target[rows], labelled=labelled, target_domains=domains)
 
     def for_target(self, rows: Array) -> Self:
         """One of several targets: these rows, in order, with their labels only."""
-        own = np.isin(self.labelled, rows)
-        labelled = np.searchsorted(rows, self.labelled[own])
-        return replace(self, X_target=self.X_target[rows], labelled=labelled, y_labelled=self.y_labelled[own])
+        return replace(self.with_labels(np.isin(self.labelled, rows)).with_target_rows(rows), target_domains=None)
 
     def with_labels(self, kept: Array) -> Self:
         """Only these of the target's labels, given by position or by mask."""
@@ -137,6 +145,8 @@ class Solution:
     target: Step
     #: For rows of the source domain, which selection scores. None if they take the same steps.
     source: Step | None = None
+    #: To the features that a network has learned, for the source's rows and for the target's.
+    features: tuple[Step, Step] | None = None
 
     @property
     def for_source(self) -> Step:
@@ -144,6 +154,7 @@ class Solution:
 
     def after(self, source: Step, target: Step | None = None) -> "Solution":
         """The solution of a problem, given that of `problem.mapped(source, target)`."""
+        features = self.features and (source.then(self.features[0]), (target or source).then(self.features[1]))
         if target is None and self.source is None:
-            return Solution(source.then(self.target))
-        return Solution((target or source).then(self.target), source.then(self.for_source))
+            return Solution(source.then(self.target), features=features)
+        return Solution((target or source).then(self.target), source.then(self.for_source), features)

@@ -12,5 +12,8 @@ Rows: TypeAlias = Any
 #: A NumPy array or a torch tensor, for code written against the array API.
 Tensor: TypeAlias = Any
 
+#: A torch.nn.Module.
+Module: TypeAlias = Any
+
 Task: TypeAlias = Literal["classification", "regression"]
 ColumnKind: TypeAlias = Literal["number", "date", "category", "text", "image"]

@@ -176,16 +176,18 @@ def _widths(widths: Any, X: Tensor, Y: Tensor) -> list[float]:
 
 
 def _mixture(widths: list[float], kernel_weights: Any = None) -> Kernel:
+    of_squares = gaussian_mixture(widths, kernel_weights)
+    return lambda A, B: of_squares(squared_distances(A, B))
+
+
+def gaussian_mixture(widths: list[float], kernel_weights: Any = None) -> Callable[[Tensor], Tensor]:
+    """From squared distances to the weighted mean of Gaussian kernels."""
     weights = np.ones(len(widths)) if kernel_weights is None else to_numpy(kernel_weights).astype(np.float64)
     if weights.shape != (len(widths),) or (weights < 0).any() or not 0 < weights.sum() < np.inf:
         raise InputError(f"kernel_weights must be {len(widths)} finite numbers, none negative and not all zero.")
     parts = list(zip((weights / weights.sum()).tolist(), widths, strict=True))
 
-    def kernel(A: Tensor, B: Tensor) -> Tensor:
-        squares = squared_distances(A, B)
-        return sum(weight * exponential(squares * (-0.5 / width**2)) for weight, width in parts)
-
-    return kernel
+    return lambda squares: sum(weight * exponential(squares * (-0.5 / width**2)) for weight, width in parts)
 
 
 def _pair_terms(kernel: Kernel, X: Tensor, Y: Tensor, seed: int) -> Tensor:

@@ -12,6 +12,7 @@ from scipy import sparse
 from acclimate.core.cells import LONE_COLUMN, lone_column
 from acclimate.core.errors import InputError, listed
 from acclimate.core.limits import MAX_FLOAT32_VALUE, MAX_VALUE, check_size
+from acclimate.core.pixels import resized
 from acclimate.core.records import record
 from acclimate.core.steps import IDENTITY, Step
 from acclimate.core.types import Array, ColumnKind, Matrix, Rows
@@ -43,6 +44,11 @@ class Encoder(Step):
     @property
     def n_inputs(self) -> int:
         raise NotImplementedError
+
+    @property
+    def input_widths(self) -> tuple[int, ...]:
+        """Every number of columns that an array may have."""
+        return (self.n_inputs,)
 
     @property
     def width(self) -> int:
@@ -92,6 +98,22 @@ class ArrayEncoder(Encoder):
         self._check_width(X)
         values = _floats(X.toarray() if sparse.issparse(X) else X)
         return np.where(np.isnan(values), self.fill.astype(values.dtype), values) if _has_gaps(values) else values
+
+
+@record("resizing_encoder")
+class ResizingEncoder(ArrayEncoder):
+    """For small images whose size or channels differed between the domains. It takes rows of either shape."""
+
+    shape: tuple[int, ...]
+    given: tuple[tuple[int, ...], ...]
+
+    @property
+    def input_widths(self) -> tuple[int, ...]:
+        return (self.n_inputs, *map(math.prod, self.given))
+
+    def __call__(self, X: Rows) -> Array:
+        shape = next((shape for shape in self.given[::-1] if math.prod(shape) == X.shape[1]), self.shape)
+        return super().__call__(resized(_floats(X), shape, self.shape))
 
 
 @record("sparse_encoder")

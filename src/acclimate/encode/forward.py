@@ -1,4 +1,4 @@
-"""Running a pretrained network over texts or images. This alone imports torch and transformers."""
+"""Running a pretrained network over texts or images. This alone imports transformers."""
 
 import os
 from collections import deque
@@ -13,10 +13,11 @@ import numpy as np
 import torch
 import transformers
 
+from acclimate.core.backend import best_device
 from acclimate.core.errors import InputError
 from acclimate.core.types import Array
 from acclimate.encode import hub
-from acclimate.encode.networks import Network, Pooling
+from acclimate.encode.networks import Network, Pooling, Tuning
 from acclimate.io.images import open_picture
 
 #: The positions of some cells, and their embeddings.
@@ -30,6 +31,8 @@ CALL_TOKENS = 32
 SORTED_TEXTS = 8192
 #: Large images are shrunk cheaply to no less than this, and by the network's own processor from there.
 DECODED_SIDE = 512
+#: Fills a batch of token numbers out to its longest text.
+PADDING = -1
 
 
 def batches_through(network: Network, cells: Sequence[Any]) -> Iterator[Batch]:
@@ -42,7 +45,7 @@ def loaded(network: Network) -> "TextRunner | ImageRunner":
     folder = str(hub.files_of(network.name, network.revision))
     try:
         with _quiet():
-            return TextRunner(network, folder) if network.modality == "text" else ImageRunner(folder)
+            return TextRunner(network, folder) if network.modality == "text" else ImageRunner(network, folder)
     except MemoryError:
         raise
     except Exception as error:  # transformers reports unsuitable files with errors of every type.
@@ -52,11 +55,9 @@ def loaded(network: Network) -> "TextRunner | ImageRunner":
         ) from error
 
 
-def best_device() -> Any:
-    return torch.accelerator.current_accelerator() if torch.accelerator.is_available() else torch.device("cpu")
-
-
 class _Runner:
+    """`inputs` and `embeddings` also serve fine-tuning, which runs them with gradients on a copy of `model`."""
+
     def __init__(self, folder: str) -> None:
         config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
         # Left to the model's own settings, this could name a kernel to be fetched and run.
@@ -77,6 +78,17 @@ class _Runner:
         self.scale = 1 if self.device.type == "cpu" else GPU_FACTOR
         self.model = model.to(self.device).eval()
 
+    def embeddings(self, model: Any, inputs: Any) -> Any:
+        raise NotImplementedError
+
+    def _tune(self, tuning: Tuning | None) -> None:
+        if tuning:
+            self.model.load_state_dict({name: torch.tensor(values) for name, values in tuning.weights.items()})
+
+    def _forward(self, inputs: Array) -> Array:
+        with torch.inference_mode():
+            return self.embeddings(self.model, torch.from_numpy(inputs).to(self.device)).cpu().numpy().copy()
+
 
 class TextRunner(_Runner):
     def __init__(self, network: Network, folder: str) -> None:
@@ -87,23 +99,33 @@ class TextRunner(_Runner):
         self.tokens = min(network.tokens, self.tokenizer.model_max_length, positions)
         if self.model.config.is_encoder_decoder:
             self.model = self.model.get_encoder()
+        self._tune(network.tuning)
 
     def batches(self, texts: Sequence[str]) -> Iterator[Batch]:
         for start in range(0, len(texts), SORTED_TEXTS):
-            run = [self.network.prefix + text for text in texts[start : start + SORTED_TEXTS]]
-            ids = self.tokenizer(run, truncation=True, max_length=self.tokens)["input_ids"]
+            ids = self._tokens(texts[start : start + SORTED_TEXTS])
             for rows in _by_length(list(map(len, ids)), self.scale):
-                yield [start + row for row in rows], self._forward([ids[row] or [0] for row in rows])
+                yield [start + row for row in rows], self._forward(_padded([ids[row] for row in rows]))
 
-    def _forward(self, rows: list[list[int]]) -> Array:
-        lengths = np.array(list(map(len, rows)))
-        mask = np.arange(lengths.max()) < lengths[:, None]
-        ids = np.full(mask.shape, self.tokenizer.pad_token_id or 0)
-        ids[mask] = np.concatenate(rows)
-        with torch.inference_mode():
-            tokens, real = (torch.from_numpy(part).to(self.device) for part in (ids, mask))
-            states = self.model(input_ids=tokens, attention_mask=real.long()).last_hidden_state
-            return torch.nn.functional.normalize(_pooled(states, real, self.network.pooling)).cpu().numpy()
+    def _tokens(self, texts: Sequence[str]) -> list[list[int]]:
+        texts = [self.network.prefix + text for text in texts]
+        return [ids or [0] for ids in self.tokenizer(texts, truncation=True, max_length=self.tokens)["input_ids"]]
+
+    def inputs(self, texts: Sequence[str]) -> Array:
+        return _padded(self._tokens(texts))
+
+    def embeddings(self, model: Any, inputs: Any) -> Any:
+        real = inputs != PADDING
+        tokens = inputs.where(real, self.tokenizer.pad_token_id or 0)
+        states = model(input_ids=tokens, attention_mask=real.long()).last_hidden_state
+        return torch.nn.functional.normalize(_pooled(states, real, self.network.pooling))
+
+
+def _padded(rows: list[list[int]]) -> Array:
+    lengths = np.array(list(map(len, rows)))
+    ids = np.full((len(rows), lengths.max()), PADDING)
+    ids[np.arange(lengths.max()) < lengths[:, None]] = np.concatenate(rows)
+    return ids
 
 
 def _by_length(lengths: list[int], scale: int) -> Iterator[list[int]]:
@@ -131,12 +153,13 @@ def _pooled(states: Any, real: Any, pooling: Pooling) -> Any:
 
 
 class ImageRunner(_Runner):
-    def __init__(self, folder: str) -> None:
+    def __init__(self, network: Network, folder: str) -> None:
         super().__init__(folder)
         self.processor = transformers.AutoImageProcessor.from_pretrained(folder, backend="pil", trust_remote_code=False)
         self.model = getattr(self.model, "vision_model", self.model)  # The image half of CLIP and its kin.
         if self.model.main_input_name != "pixel_values":
             raise ValueError("it reads neither text nor images")
+        self._tune(network.tuning)
 
     def batches(self, cells: Sequence[Any]) -> Iterator[Batch]:
         size = self.scale * CPU_IMAGES
@@ -152,14 +175,19 @@ class ImageRunner(_Runner):
         # As an array with a stated layout, since an image three pixels high could be taken for three channels.
         return self.processor(np.asarray(picture), input_data_format="channels_last")["pixel_values"][0]
 
-    def _forward(self, pixels: Array) -> Array:
-        with torch.inference_mode():
-            output = self.model(pixel_values=torch.from_numpy(pixels).to(self.device, torch.float32))
-            summary = getattr(output, "pooler_output", None) if self.has_pooler else None
-            if summary is None:
-                states = output.last_hidden_state
-                summary = states[:, 0] if states.ndim == 3 else states.mean((2, 3))
-            return summary.flatten(1).cpu().numpy().copy()
+    def inputs(self, cells: Sequence[Any]) -> Array:
+        images = list(_ahead(self.pixels, cells, len(cells)))
+        if len({getattr(pixels, "shape", None) for pixels in images}) > 1:
+            raise InputError("Fine-tuning needs images that stay readable, and a processor that gives them one size.")
+        return np.array(images)
+
+    def embeddings(self, model: Any, inputs: Any) -> Any:
+        output = model(pixel_values=inputs.float())
+        summary = getattr(output, "pooler_output", None) if self.has_pooler else None
+        if summary is None:
+            states = output.last_hidden_state
+            summary = states[:, 0] if states.ndim == 3 else states.mean((2, 3))
+        return summary.flatten(1)
 
 
 def _ahead(work: Callable[[Any], Array | None], cells: Sequence[Any], lead: int) -> Iterator[Array | None]:

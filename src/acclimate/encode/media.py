@@ -41,6 +41,8 @@ class Media:
     #: Columns to read as text, whatever they look like.
     text: Collection[str] = ()
     note: Note = lambda sentence: None
+    #: Whether a text that has a sentence encoder gets n-grams as well.
+    both: bool = True
 
 
 def encoder_names(setting: Any) -> tuple[str, ...]:
@@ -89,9 +91,10 @@ def fit_media(X: pd.DataFrame, X_target: Any, kinds: dict[str, ColumnKind], medi
             reason = ""
             if not networks and NGRAMS not in media.encoders:
                 networks, reason = _default_for_text(source, target)
-            titles = " and ".join(["n-grams", *(network.title for network in networks)])
+            counted = media.both or not networks or NGRAMS in media.encoders
+            titles = " and ".join(["n-grams"] * counted + [network.title for network in networks])
             media.note(f"Column {name!r} is read as free text, by {titles}. {reason}".strip())
-            columns.append(NgramColumn.fit(source, target))
+            columns += [NgramColumn.fit(source, target)] if counted else []
         columns += [EmbeddedColumn.fit(source, network, alone=len(kinds) == 1) for network in networks]
     return columns
 

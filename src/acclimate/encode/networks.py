@@ -1,12 +1,15 @@
-"""A frozen pretrained network as a model file records it, and its embeddings by way of the cache."""
+"""A pretrained network as a model file records it, and its embeddings by way of the cache."""
 
 import hashlib
 import json
 import re
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
+
+import joblib
 
 from acclimate.core.errors import InputError, MissingExtraError
 from acclimate.core.progress import announce
@@ -26,6 +29,23 @@ RECIPE = 1
 _POOLINGS: dict[str, Pooling] = {"mean": "mean", "cls": "first", "lasttoken": "last", "max": "max"}
 
 
+@record("tuning")
+class Tuning:
+    """The weights that fine-tuning left, by their names in the network."""
+
+    weights: dict[str, Array]
+
+    @cached_property
+    def digest(self) -> str:
+        return joblib.hash(self.weights, "sha1")
+
+    def __hash__(self) -> int:
+        return hash(self.digest)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Tuning) and self.digest == other.digest
+
+
 @record("network")
 class Network:
     #: On the Hugging Face hub, or a folder.
@@ -37,6 +57,7 @@ class Network:
     #: For text: what goes before it, and the tokens that are read.
     prefix: str = ""
     tokens: int = 0
+    tuning: Tuning | None = None
 
     @classmethod
     def named(cls, given: str) -> "Network":
@@ -57,6 +78,7 @@ class Network:
     @property
     def cache(self) -> EmbeddingCache:
         recipe = repr((RECIPE, self.revision, self.modality, self.pooling, self.prefix, self.tokens))
+        recipe += self.tuning.digest if self.tuning else ""
         return EmbeddingCache(hashlib.sha256(recipe.encode()).hexdigest()[:32])
 
     def embed(self, cells: Sequence[Any]) -> list[Array | None]:

@@ -32,21 +32,12 @@ class Predictor:
         A row whose image cannot be read is NaN throughout.
         """
         encoder, step = (self.source_encoder, self.source_step) if source else (self.encoder, self.step)
-        size = min(BLOCK_ROWS, BLOCK_CELLS // max(encoder.dense_width, 1) + 1)
-        out = np.empty((X.shape[0], len(self.classes.values) if self.classes else 1))
-        lost = np.zeros(len(out), dtype=bool)
-        for start in range(0, X.shape[0], size):
-            rows = slice(start, start + size)
-            encoded = encoder(take_rows(X, rows)).astype(np.float64, copy=False)
-            lost[rows] = encoder.unreadable(encoded)
-            if lost[rows].any():
-                np.nan_to_num(encoded.data if sparse.issparse(encoded) else encoded, copy=False)
-            out[rows] = step(encoded)
-        if lost.any():
-            out[lost] = np.nan
-            if names := unreadable_names(encoder, X, np.flatnonzero(lost), gaps=False):
-                warnings.warn(unreadable_sentence(names), UnreadableImageWarning, stacklevel=2)
-        return out
+        return _in_blocks(encoder, step, X, len(self.classes.values) if self.classes else 1)
+
+    def through(self, step: Step, X: Rows) -> Array:
+        """The outputs of another step from the encoded target rows."""
+        width = step(self.encoder(self.encoder.blank_row()).astype(np.float64)).shape[1]
+        return _in_blocks(self.encoder, step, X, width)
 
     def decide(self, outputs: Array) -> Array:
         """The predicted labels or values. A row with no prediction gets None for a label, or NaN for a value."""
@@ -54,3 +45,21 @@ class Predictor:
             return outputs[:, 0]
         labels, lost = self.classes.array()[outputs.argmax(axis=1)], np.isnan(outputs[:, 0])
         return np.where(lost, np.array(None), labels) if lost.any() else labels
+
+
+def _in_blocks(encoder: Encoder, step: Step, X: Rows, width: int) -> Array:
+    size = min(BLOCK_ROWS, BLOCK_CELLS // max(encoder.dense_width, 1) + 1)
+    out = np.empty((X.shape[0], width))
+    lost = np.zeros(len(out), dtype=bool)
+    for start in range(0, X.shape[0], size):
+        rows = slice(start, start + size)
+        encoded = encoder(take_rows(X, rows)).astype(np.float64, copy=False)
+        lost[rows] = encoder.unreadable(encoded)
+        if lost[rows].any():
+            np.nan_to_num(encoded.data if sparse.issparse(encoded) else encoded, copy=False)
+        out[rows] = step(encoded)
+    if lost.any():
+        out[lost] = np.nan
+        if names := unreadable_names(encoder, X, np.flatnonzero(lost), gaps=False):
+            warnings.warn(unreadable_sentence(names), UnreadableImageWarning, stacklevel=3)
+    return out

@@ -217,15 +217,20 @@ def _table_target(table: Table, source: Source, reading: Reading, domain: str | 
 
 
 def stream_rows(
-    file: DataFile, schema: Schema | None, names: Sequence[str], width: int, reading: Reading, domain: str | None = None
+    file: DataFile,
+    schema: Schema | None,
+    names: Sequence[str],
+    widths: Sequence[int],
+    reading: Reading,
+    domain: str | None = None,
 ) -> Iterator[tuple[Block | None, Rows, Array | None]]:
     """Each block as typed and as a model wants it, with the values of its `domain` column.
 
-    A model of a table has a `schema` and the `names` of all its source's columns; any model has their count, `width`.
+    A model of a table has a `schema` and the `names` of all its source's columns; any model has their counts, `widths`.
     """
     if isinstance(file, ArrayFile):
         if not any(kind == "image" for kind, _ in (schema or {}).values()):
-            _check_width(file, file.width, width)
+            _check_width(file, file.width, widths)
         domains, done = file.values(domain, "the model") if domain else None, 0
         for rows in _with_rows(file).blocks():
             own = slice(done, done := done + len(rows))
@@ -236,9 +241,9 @@ def stream_rows(
         if isinstance(file, ImageFolder):
             raise InputError(f"{file.path} holds images, but the model was fitted on an array of numbers.")
         names = [name for at, name in enumerate(file.columns) if not domain or at != file.positions([domain])[domain]]
-        _check_width(file, len(names), width)
+        _check_width(file, len(names), widths)
         schema = dict.fromkeys(names, ("number", ()))
-    elif not file.has_header and (len(file.columns) == width or not set(names) <= set(file.columns)):
+    elif not file.has_header and (len(file.columns) in widths or not set(names) <= set(file.columns)):
         _name_by_position(file, names)
     schema = {**schema, domain: ("category", ())} if domain else schema
     found = file.positions(schema)
@@ -323,9 +328,11 @@ def _parse(table: Table, blocks: Sequence[Block], wanted: Mapping[str, Wanted], 
     return Parser(table, wanted, reading, blocks).frame(announced())
 
 
-def _check_width(file: DataFile, found: int, needed: int) -> None:
-    if found != needed:
-        raise InputError(f"{file.path} has {found:,} columns, but the model needs {needed:,}, in the source's order.")
+def _check_width(file: DataFile, found: int, needed: Sequence[int]) -> None:
+    if found not in needed:
+        raise InputError(
+            f"{file.path} has {found:,} columns, but the model needs {needed[0]:,}, in the source's order."
+        )
 
 
 def _with_rows(file: ArrayFile) -> ArrayFile:

@@ -28,11 +28,13 @@ class BPDA(Chooser):
     It needs no importance weights, so the domains need not overlap. It assumes that the distance falls as the strength
     grows. The limit is often above 1, and then the strongest value wins by default: a note says so. It costs
     `folds + 2` fits a value. Unlike the paper it makes one run, and D is a linear domain classifier's lead over chance
-    on the rows that the base estimator is given, never less than its standard error.
+    on the network's features or the rows that the base estimator is given,
+    never less than its standard error.
 
     method, setting, values
         A method, the name of its setting, and values from the weakest adaptation to the strongest. The unadapted
-        model comes before them. The default is CORAL with a falling regularization.
+        model comes before them. The default is CORAL with a falling regularization. A deep method needs only
+        naming: its setting is `strength`.
     bound
         The paper's bound on the learning errors. Less is stricter.
     distance_of
@@ -71,6 +73,8 @@ class BPDA(Chooser):
         if method is None:
             method, setting = CORAL(), setting or "regularization"
             values = CORAL.facts.search["regularization"][::-1] if values is None else values
+        elif setting in (None, "strength") and "strength" in method.facts.search:
+            setting, values = "strength", method.facts.search["strength"] if values is None else values
         if setting is None or values is None or not np.iterable(values) or not len(values):
             raise InputError("BPDA needs the method's setting, and its values from the weakest adaptation upwards.")
         check_choice("setting", setting, method.get_params())

@@ -17,7 +17,7 @@ from acclimate.estimator import Estimator, settings
 from acclimate.selection.trial import Trial
 from acclimate.shallow.base import Adapter
 from acclimate.shallow.folds import source_folds
-from acclimate.shallow.no_adaptation import NoAdaptation
+from acclimate.shallow.method import Method
 
 #: Settings that a candidate left at their default takes from the chooser.
 SHARED = {"estimator": None, "preprocess": "standardize"}
@@ -62,7 +62,7 @@ class Chooser(Adapter):
         check_number("folds", self.folds, low=2, whole=True)
         check_number("max_rows", self.max_rows, low=20, whole=True)
         for given in self._given():
-            if not isinstance(given, Adapter):
+            if not isinstance(given, Method):
                 raise InputError(f"A candidate must be an acclimate method, such as CORAL(), not {given!r}.")
 
     def _declared_task(self) -> Task | None:
@@ -107,16 +107,18 @@ class Chooser(Adapter):
         for candidate in candidates:
             if task not in candidate.facts.tasks:
                 raise InputError(f"The candidate {type(candidate).__name__} does not do {task}.")
-        baseline = NoAdaptation(**{name: getattr(candidates[0], name) for name in SHARED})
+        baseline = candidates[0].unadapted()
         sample = problem.sampled(self.max_rows, self.max_rows)
         fold = source_folds(sample, self.folds)
         others = [candidate for candidate in candidates if repr(candidate) != repr(baseline)]
         return [Trial(candidate, sample, fold) for candidate in (baseline, *others)]
 
-    def _with_shared_settings(self, candidate: Estimator) -> Estimator:
-        own = candidate.get_params(deep=False)
-        unset = [name for name, default in SHARED.items() if own[name] is default or own[name] == default]
-        return clone(candidate).set_params(**{name: getattr(self, name) for name in unset})
+    def _with_shared_settings(self, candidate: Estimator) -> Method:
+        own, default = (each.get_params(deep=False) for each in (candidate, type(candidate)()))
+        given = {name: getattr(self, name) for name, unset in SHARED.items() if getattr(self, name) != unset}
+        if unknown := given.keys() - own.keys():
+            raise InputError(f"The candidate {type(candidate).__name__} takes no {unknown.pop()}.")
+        return clone(candidate).set_params(**{name: given[name] for name in given if own[name] == default[name]})
 
     def _final(self, trial: Trial, problem: Problem) -> Solution:
         """The trial's solution on all the rows."""

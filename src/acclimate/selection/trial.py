@@ -3,7 +3,7 @@
 import warnings
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from sklearn.base import clone
@@ -13,8 +13,8 @@ from acclimate.core.problem import Problem, Solution
 from acclimate.core.types import Array, Matrix
 from acclimate.estimator import Estimator
 from acclimate.selection.ranking import Predict, reverse_validation
+from acclimate.selection.witness import views_of
 from acclimate.shallow.folds import held_out_outputs
-from acclimate.shallow.no_adaptation import NoAdaptation
 
 #: A candidate has collapsed if its target predictions keep less than this part of the variety that is expected.
 COLLAPSED = 0.1
@@ -62,13 +62,10 @@ class Trial:
         )
 
     def features(self) -> Problem:
-        """The rows and weights that the candidate's base estimator learns from, or else the candidate's outputs."""
-        if "estimator" in (own := self.candidate.get_params(deep=False)):
-            witness = _Witness(own["estimator"])
-            clone(self.candidate).set_params(estimator=witness).solve(self.problem)
-            for seen in reversed(witness.problems):
-                if np.array_equal(seen.y, self.problem.y) and seen.X_target.shape[0]:
-                    return seen
+        """The rows and weights that the candidate's base estimator or head learns from, or else its outputs."""
+        for seen in reversed(views_of(self.candidate, self.problem, self.solution, fits=True)):
+            if np.array_equal(seen.y, self.problem.y) and seen.X_target.shape[0]:
+                return seen
         return replace(self.problem, X=self.held_out, X_target=self.on_target)
 
     def reverse_score(self) -> float:
@@ -79,9 +76,8 @@ class Trial:
 
         def adapt(X: Matrix, y: Array, X_target: Matrix) -> Predict:
             # Weights, domains and target labels belong to the way there only.
-            bare = Problem(
-                X=X, y=y, weight=np.ones(len(y)), X_target=X_target, n_classes=rest.n_classes, seed=rest.seed
-            )
+            alike = {name: getattr(rest, name) for name in ("n_classes", "shape", "is_table", "seed")}
+            bare = Problem(X=X, y=y, weight=np.ones(len(y)), X_target=X_target, **alike)
             solution = clone(self.candidate).solve(rest if X is rest.X else bare)
             return lambda rows: self.decide(solution.target(rows))
 
@@ -109,18 +105,3 @@ class Trial:
 
     def _variety(self, labels: Array) -> float:
         return float(labels.std() if self.problem.is_regression else 1 - np.bincount(labels).max() / len(labels))
-
-
-class _Witness(Estimator):
-    """Stands in for a method's base estimator, and keeps the problems that the method hands it."""
-
-    def __init__(self, estimator: Any) -> None:
-        self.estimator = estimator
-        self.problems: list[Problem] = []
-
-    def __sklearn_clone__(self) -> Self:
-        return self
-
-    def solve(self, problem: Problem) -> Solution:
-        self.problems.append(problem)
-        return NoAdaptation(self.estimator, preprocess=None).solve(problem)

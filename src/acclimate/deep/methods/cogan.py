@@ -1,0 +1,98 @@
+"""Coupled generative adversarial networks."""
+
+from collections.abc import Iterable
+from copy import deepcopy
+from typing import Any, ClassVar
+
+from acclimate.core.backend import F, nn, torch
+from acclimate.core.errors import InputError
+from acclimate.core.facts import Facts
+from acclimate.core.types import Module, Tensor
+from acclimate.deep.base import STRENGTHS, DeepAdapter
+from acclimate.deep.generators import decoder, last_weighted
+from acclimate.deep.losses import domain_loss
+from acclimate.deep.plan import Losses, Phase, Stage
+from acclimate.deep.run import Batch, Model, Run, Sides, keeping_statistics
+from acclimate.estimator import settings
+
+NOISE, LABEL_WEIGHT, PAIR_WEIGHT = 100, 10.0, 0.01
+
+
+@settings
+class CoGAN(DeepAdapter):
+    """A GAN for each domain, driven by the same noise, with a classifier on the discriminators' shared layers.
+
+    The generators share all but their last layer, and the discriminators all but their first: the network's own first
+    layer reads the source, and a copy of it the target. As in the authors' code, the features of each generated pair
+    are drawn together, and `strength` weighs that. The private layers start out equal. Only they can differ between the
+    domains, so it suits a local change, such as of contrast, and fails on distant domains. It costs about four times
+    what DANN does. Your own network must be an nn.Sequential.
+    """
+
+    facts = Facts(
+        summary="Shares a classifier between two GANs that generate matching rows",
+        paper="Liu and Tuzel, NeurIPS 2016",
+        shift="feature",
+        search=STRENGTHS,
+    )
+    _trains_jointly: ClassVar[bool] = False
+
+    def _parts(self, run: Run) -> dict[str, Any]:
+        if self.fine_tune or not isinstance(run.body, nn.Sequential) or not list(run.body.parameters()):
+            raise InputError("CoGAN copies the network's first layer, so it needs an nn.Sequential, and no fine_tune.")
+        generator = decoder(NOISE, run.inputs)
+        last = generator[last_weighted(generator) :]
+        return {
+            "generator": nn.ModuleList([generator[: last_weighted(generator)], last, deepcopy(last)]),
+            "target_reader": deepcopy(_split(run.body)[0]),
+            "realness": nn.Linear(run.width, 1),
+        }
+
+    def _generated(self, batch: Batch) -> Sides:
+        shared, *private = batch.run.parts.generator
+        hidden = batch.run.through(shared, batch.run.tensor(batch.rng.standard_normal((len(batch.rows.source), NOISE))))
+        return Sides(*(batch.run.through(last, hidden) for last in private))
+
+    def _features(self, batch: Batch, generated: Sides) -> Tensor:
+        """In four equal parts: the source's real and generated rows, then the target's."""
+        run, (reader, trunk) = batch.run, _split(batch.run.body)
+        sides = zip((reader, run.parts.target_reader), batch.inputs, generated, strict=True)
+        return run.through(trunk, torch.cat([run.through(first, torch.cat(rows)) for first, *rows in sides]))
+
+    def _discriminator_losses(self, batch: Batch) -> Losses:
+        generated = batch.moment.kept["generated"] = self._generated(batch)
+        features = self._features(batch, Sides(*(rows.detach() for rows in generated)))
+        source, made_source, _, made_target = features.chunk(4)
+        logits = batch.run.parts.realness(features).view(2, 2, -1)
+        return {
+            "labels": LABEL_WEIGHT * batch.run.label_loss(batch.run.head(source), batch.y),
+            "real or generated": sum(domain_loss(side, len(source)) for side in logits),
+            "pairs": PAIR_WEIGHT * self.strength * (made_source - made_target).square().sum(1).mean(),
+        }
+
+    def _generator_losses(self, batch: Batch) -> Losses:
+        with keeping_statistics(batch.run.body):
+            logits = batch.run.parts.realness(self._features(batch, batch.moment.kept["generated"])).view(2, 2, -1)
+        return {"generators": 2 * F.softplus(-logits[:, 1]).mean()}
+
+    def _stages(self, run: Run) -> list[Stage]:
+        judges = [run.body, run.head, run.parts.target_reader, run.parts.realness]
+        phases = [Phase(self._discriminator_losses, judges), Phase(self._generator_losses, [run.parts.generator])]
+        return [Stage(self._title, run.steps, phases, momentum=0.5)]
+
+    def _model(self, run: Run) -> Model:
+        return Model(nn.Sequential(run.parts.target_reader, _split(run.body)[1]), run.head)
+
+    def _source_model(self, run: Run) -> Model:
+        return Model(run.body, run.head)
+
+
+def _split(body: Module) -> tuple[Module, Module]:
+    """Up to the first layer that has weights, and the rest."""
+    layers = list(_flattened(body))
+    first = next(position for position, layer in enumerate(layers) if list(layer.parameters()))
+    return nn.Sequential(*layers[: first + 1]), nn.Sequential(*layers[first + 1 :])
+
+
+def _flattened(layer: Module) -> Iterable[Module]:
+    return (each for inner in layer for each in _flattened(inner)) if type(layer) is nn.Sequential else [layer]

@@ -1,0 +1,82 @@
+"""The default networks, and the small ones that methods add. All are plain sequences of standard layers."""
+
+import math
+from copy import deepcopy
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from acclimate.core.backend import nn, torch
+from acclimate.core.errors import InputError
+from acclimate.core.pixels import Shape
+from acclimate.core.types import Module
+from acclimate.deep.inputs import Inputs
+from acclimate.deep.trainer import evaluating
+
+#: The first block's channels, which double in each later one, and the side at which pooling stops.
+CHANNELS, MOST_CHANNELS, LAST_SIDE = 16, 128, 4
+#: Rows with this many columns are mostly features already, and one layer serves them better than two.
+MANY_COLUMNS = 256
+DISCRIMINATOR_WIDTH = 256
+BOUNDED = ("Sigmoid", "Tanh")
+
+
+def bottleneck(inputs: int, width: int, activation: str = "ReLU") -> list[Module]:
+    return [nn.Linear(inputs, width, bias=False), nn.BatchNorm1d(width), getattr(nn, activation)()]
+
+
+def perceptron(shape: Shape, width: int, activation: str = "ReLU") -> Module:
+    columns = math.prod(shape)
+    first = [nn.Flatten()] * (len(shape) > 1) + (bottleneck(columns, width) if columns < MANY_COLUMNS else [])
+    return nn.Sequential(*first, *bottleneck(width if columns < MANY_COLUMNS else columns, width, activation))
+
+
+def convolutional(shape: Shape, width: int, activation: str = "ReLU") -> Module:
+    """Blocks that each halve the image, then a dense layer. Pooling comes first, so the rest has less to do."""
+    (channels, height, breadth), count = shape, CHANNELS
+    layers: list[Module] = []
+    while not layers or min(height, breadth) > LAST_SIDE:
+        side = 3 if layers else 5
+        convolution = nn.Conv2d(channels, count, side, padding=side // 2, bias=False)
+        layers += [convolution, nn.MaxPool2d(2), nn.BatchNorm2d(count), nn.ReLU()]
+        channels, count, height, breadth = count, min(2 * count, MOST_CHANNELS), height // 2, breadth // 2
+    network = nn.Sequential(*layers, nn.Flatten(), *bottleneck(channels * height * breadth, width, activation))
+    return network.to(memory_format=torch.channels_last)
+
+
+def mlp(*widths: int) -> Module:
+    """Linear layers of these widths, the input's first, with ReLU between them: a discriminator, say, or a head."""
+    layers: list[Module] = []
+    for inputs, outputs in pairwise(widths[:-1]):
+        layers += [nn.Linear(inputs, outputs), nn.ReLU()]
+    return nn.Sequential(*layers, nn.Linear(*widths[-2:]))
+
+
+def body_for(inputs: Inputs, own: Any, width: int, activation: str = "ReLU") -> Module:
+    """From the inputs to the features: the user's own network, or the default for this kind of input."""
+    if hasattr(inputs, "backbone"):
+        backbone = inputs.backbone()
+        with evaluating(backbone):
+            embedding = backbone(inputs.take(np.zeros(1, dtype=int)).to(next(backbone.parameters()).device)).shape[1]
+        return nn.Sequential(backbone, *(bottleneck(embedding, width, activation) if own is None else [own_copy(own)]))
+    if own is None:
+        if inputs.kind == "tokens":
+            raise InputError("The items are whole numbers, such as tokens, so they need a network of your own.")
+        return (convolutional if inputs.kind == "pixels" else perceptron)(inputs.shape, width, activation)
+    from acclimate.deep.modules import ChannelsLast
+
+    layers = [own_copy(own), *([getattr(nn, activation)()] if activation in BOUNDED else [])]
+    if inputs.given_shape != inputs.shape:  # The user's network gets rows in the user's shape.
+        layers.insert(0, nn.Flatten(1, 2) if len(inputs.given_shape) == 2 else ChannelsLast())
+    return layers[0] if len(layers) == 1 else nn.Sequential(*layers)
+
+
+def own_copy(network: Any) -> Module:
+    if not isinstance(network, nn.Module):
+        raise InputError(f"network must be a torch.nn.Module, or a pair of a body and a head, not {network!r}.")
+    return deepcopy(network).float()
+
+
+def discriminator(inputs: int, outputs: int = 1) -> Module:
+    return mlp(inputs, DISCRIMINATOR_WIDTH, DISCRIMINATOR_WIDTH, outputs)
