@@ -1,0 +1,38 @@
+"""A continuous domain index, such as an age, an angle or a date, as one number a row."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from array_api_compat import is_torch_array
+
+from acclimate.core.checks import to_numpy
+from acclimate.core.errors import InputError
+from acclimate.core.types import Array
+from acclimate.encode.columns import as_days, as_numbers
+
+
+def index_values(index: Any, rows: int, name: str) -> tuple[Array, bool]:
+    """Each row's number, or its date in days since 1970, and whether they are dates. One value serves every row."""
+    index = to_numpy(index) if is_torch_array(index) else index
+    if (shape := np.shape(index)) not in ((), (rows,), (rows, 1)):
+        raise InputError(f"{name} must be one value, or one for each of the {rows:,} rows, but has shape {shape}.")
+    column = pd.Series(index if len(shape) == 1 else np.asarray(index).ravel(), name=name)
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        column = pd.Series(np.asarray(column), name=name)
+    if missing := int(column.isna().sum()):
+        raise InputError(f"{name} is missing for {missing if shape else rows:,} rows.")
+    kind = pd.api.types.infer_dtype(column)
+    is_dates = kind.startswith(("date", "period")) or (
+        kind == "string" and pd.to_numeric(column, errors="coerce").isna().all()
+    )
+    return np.broadcast_to((as_days if is_dates else as_numbers)(column), rows).copy(), is_dates
+
+
+def both_indexes(source: Any, rows: int, target: Any, target_rows: int) -> tuple[Array | None, Array | None, bool]:
+    """The values of `domain_index` and `target_domain_index`, where given, and whether they are dates."""
+    given = (source, rows, "domain_index"), (target, target_rows, "target_domain_index")
+    first, second = (None if each[0] is None else index_values(*each) for each in given)
+    if first and second and target_rows and first[1] != second[1]:
+        raise InputError("The index holds dates in one domain and numbers in the other.")
+    return first[0] if first else None, second[0] if second else None, (first or second or (None, False))[1]
