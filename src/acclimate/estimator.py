@@ -29,6 +29,7 @@ from acclimate.core.simplify import simplified
 from acclimate.core.steps import Step
 from acclimate.core.types import Array, Rows, Task
 from acclimate.encode.encoders import ArrayEncoder, Encoder, ResizingEncoder, TableEncoder, fit_encoder
+from acclimate.encode.index import both_indexes
 from acclimate.encode.media import Media
 from acclimate.encode.predictor import Predictor
 from acclimate.encode.unreadable import without_unreadable
@@ -91,11 +92,14 @@ class Estimator(BaseEstimator):
         domains: Any = None,
         target_domains: Any = None,
         sample_weight: Any = None,
+        domain_index: Any = None,
+        target_domain_index: Any = None,
     ) -> Self:
         """Learn from the labelled source `X`, `y` to predict rows like `X_target`.
 
         `y_target` holds whatever target labels are known, with None or NaN for the rest. `domains` and
-        `target_domains` name each row's domain. `sample_weight` weighs the source rows.
+        `target_domains` name each row's domain. `sample_weight` weighs the source rows. `domain_index` and
+        `target_domain_index` place each row on a scale, such as time.
         """
         for name, value in self.get_params(deep=False).items():
             if isinstance(value, Unsaved):
@@ -104,7 +108,9 @@ class Estimator(BaseEstimator):
             delattr(self, name)
         self.notes_ = []
         try:
-            prepared = self.prepare(X, y, X_target, y_target, domains, target_domains, sample_weight)
+            prepared = self.prepare(
+                X, y, X_target, y_target, domains, target_domains, sample_weight, domain_index, target_domain_index
+            )
             with one_thread_pool():
                 self._adopt(prepared, self._solve_prepared(prepared))
         except BaseException:
@@ -132,6 +138,8 @@ class Estimator(BaseEstimator):
         domains: Any = None,
         target_domains: Any = None,
         sample_weight: Any = None,
+        domain_index: Any = None,
+        target_domain_index: Any = None,
     ) -> Prepared:
         """Check the arguments of `fit` and turn them into numbers."""
         if y is None:
@@ -172,6 +180,8 @@ class Estimator(BaseEstimator):
         if len(target_names) > MAX_TARGETS:
             raise InputError(f"There are {len(target_names):,} target domains; the limit is {MAX_TARGETS}.")
 
+        index, target_index, index_is_dates = both_indexes(domain_index, rows, target_domain_index, target_rows)
+
         source_encoder, encoder = self._fit_encoders(X, X_target, y)
         by_name = isinstance(X_target, pd.DataFrame) and isinstance(encoder, TableEncoder)
         if not by_name and X_target.shape[1] != encoder.n_inputs:
@@ -188,6 +198,9 @@ class Estimator(BaseEstimator):
             domains=domain_numbers,
             domain_names=domain_names,
             target_domains=target_numbers,
+            index=None if index is None else index[known],
+            target_index=target_index,
+            index_is_dates=index_is_dates,
             shape=shape,
             is_table=isinstance(encoder, TableEncoder),
             seed=check_seed(self.random_state),

@@ -14,6 +14,10 @@ def _no_rows() -> Array:
     return np.zeros(0, dtype=np.intp)
 
 
+def _of_rows(values: Array | None, rows: Array) -> Array | None:
+    return None if values is None else values[rows]
+
+
 def stack_rows(*parts: Matrix) -> Matrix:
     return sparse.vstack(parts, format="csr") if sparse.issparse(parts[0]) else np.concatenate(parts)
 
@@ -47,6 +51,10 @@ class Problem:
     domain_names: tuple[str, ...] = ()
     #: The number of each target row's domain, if there are several.
     target_domains: Array | None = None
+    #: Each row's place on a continuous scale, such as time, if it is known. Dates count in days since 1970.
+    index: Array | None = None
+    target_index: Array | None = None
+    index_is_dates: bool = False
     #: The shape that each row had before it was flattened, if it had more than one axis.
     shape: tuple[int, ...] = ()
     #: Whether the columns were made from a table's, and so are not numbers that the user has seen.
@@ -91,15 +99,19 @@ class Problem:
 
     def with_source_rows(self, rows: Array) -> Self:
         weight = self.weight[rows]
-        domains = None if self.domains is None else self.domains[rows]
-        return replace(self, X=self.X[rows], y=self.y[rows], weight=weight / weight.mean(), domains=domains)
+        domains, index = _of_rows(self.domains, rows), _of_rows(self.index, rows)
+        return replace(
+            self, X=self.X[rows], y=self.y[rows], weight=weight / weight.mean(), domains=domains, index=index
+        )
 
     def with_target_rows(self, rows: Array) -> Self:
         """Keep these target rows and every labelled one."""
         rows = np.union1d(rows, self.labelled)
-        domains = None if self.target_domains is None else self.target_domains[rows]
+        domains, index = _of_rows(self.target_domains, rows), _of_rows(self.target_index, rows)
         labelled = np.searchsorted(rows, self.labelled)
-        return replace(self, X_target=self.X_target[rows], labelled=labelled, target_domains=domains)
+        return replace(
+            self, X_target=self.X_target[rows], labelled=labelled, target_domains=domains, target_index=index
+        )
 
     def for_target(self, rows: Array) -> Self:
         """One of several targets: these rows, in order, with their labels only."""
@@ -147,6 +159,8 @@ class Solution:
     source: Step | None = None
     #: To the features that a network has learned, for the source's rows and for the target's.
     features: tuple[Step, Step] | None = None
+    #: Each target's own steps, by its number, where one fit served several.
+    targets: tuple[Step, ...] = ()
 
     @property
     def for_source(self) -> Step:
@@ -154,7 +168,11 @@ class Solution:
 
     def after(self, source: Step, target: Step | None = None) -> "Solution":
         """The solution of a problem, given that of `problem.mapped(source, target)`."""
-        features = self.features and (source.then(self.features[0]), (target or source).then(self.features[1]))
-        if target is None and self.source is None:
-            return Solution(source.then(self.target), features=features)
-        return Solution((target or source).then(self.target), source.then(self.for_source), features)
+        first = target or source
+        return replace(
+            self,
+            target=first.then(self.target),
+            source=source.then(self.for_source) if target or self.source else None,
+            features=self.features and (source.then(self.features[0]), first.then(self.features[1])),
+            targets=tuple(first.then(step) for step in self.targets),
+        )

@@ -314,7 +314,7 @@ class DeepAdapter(NetworkEstimator):
         given["terms"] = repr([(type(term).__name__, term.get_params()) for term in self.terms])
         weights = [values.cpu().numpy() for values in model.state_dict().values()]
         rows = run.inputs.digest(), run.stored, run.labels.cpu().numpy(), run.weight, run.source_rows
-        domains = run.problem.domains, run.problem.target_domains
+        domains = run.problem.domains, run.problem.target_domains, run.problem.index, run.problem.target_index
         return f"{type(self).__name__}-{joblib.hash((given, weights, rows, domains, run.problem.seed))}.pt"
 
     def _solution(self, run: Run) -> Solution:

@@ -111,12 +111,14 @@ class NetworkEstimator(Method):
         return step if keeps_columns else super()._made_dense(problem, step, *domains)
 
     def _adopt(self, prepared: Prepared, solution: Solution) -> None:
-        source_encoder, source = _taken_over(prepared.source_encoder, solution.for_source)
-        encoder, target = _taken_over(prepared.encoder, solution.target)
+        source_encoder, source = taken_over(prepared.source_encoder, solution.for_source)
+        encoder, target = taken_over(prepared.encoder, solution.target)
         prepared = replace(prepared, encoder=encoder, source_encoder=source_encoder)
         super()._adopt(prepared, Solution(target, source if solution.source else None))
+        for name, step in vars(self).get("target_steps_", {}).items():
+            self.target_steps_[name] = taken_over(encoder, step)[1]
         if solution.features:
-            self.feature_step_ = _taken_over(prepared.encoder, solution.features[1])[1]
+            self.feature_step_ = taken_over(prepared.encoder, solution.features[1])[1]
 
     def outputs(self, X: Any, domain: Domain = "target") -> Array:
         if not is_torch_data(X):
@@ -133,7 +135,7 @@ class NetworkEstimator(Method):
         return self.predictor_.through(self.feature_step_, check_rows(X, "X"))
 
 
-def _taken_over(encoder: Encoder, step: Step) -> tuple[Encoder, Step]:
+def taken_over(encoder: Encoder, step: Step) -> tuple[Encoder, Step]:
     first, *rest = step.steps if isinstance(step, Chain) and step.steps else (step,)
     if not (isinstance(first, Tuned) and isinstance(encoder, TableEncoder)):
         return encoder, step

@@ -6,7 +6,7 @@ import numpy as np
 
 from acclimate.core.backend import nn, torch
 from acclimate.core.layers import Activation, BatchNorm, Convolve, Dense, MaxPool
-from acclimate.core.steps import IDENTITY, Blend, Foreign, Softmax, Step
+from acclimate.core.steps import IDENTITY, Blend, Foreign, Rescale, Softmax, Step, UnitRows
 from acclimate.core.types import Array, Module, Tensor
 from acclimate.deep.trainer import evaluating
 from acclimate.encode.encoders import Pick
@@ -38,7 +38,7 @@ def _array(values: Tensor | None) -> Any:
 
 
 def _converted(layer: Module, x: Tensor) -> Step:
-    from acclimate.deep.modules import Averaged, ChannelsLast
+    from acclimate.deep.modules import Averaged, ChannelsLast, UnitLength
 
     kind, shape = type(layer), tuple(x.shape[1:])
     if kind is nn.Sequential:
@@ -53,6 +53,8 @@ def _converted(layer: Module, x: Tensor) -> Step:
     if kind in (ChannelsLast, nn.PixelShuffle) or (kind is nn.ZeroPad2d and max(layer.padding) <= 0):
         positions = layer(torch.arange(x[0].numel()).reshape(1, *shape))  # These only move values, or drop some.
         return Pick(_array(positions.flatten()).astype(np.int32), dense=True)
+    if kind is UnitLength and len(shape) == 1:
+        return UnitRows().then(Rescale(None, np.full(shape[0], layer.length)))
     if kind is nn.Linear and len(shape) == 1:
         return Dense(_array(layer.weight.T), _array(layer.bias))
     if kind in (nn.ReLU, nn.LeakyReLU):

@@ -17,6 +17,17 @@ class ChannelsLast(torch.nn.Module):
         return images.permute(0, 2, 3, 1).contiguous()
 
 
+class UnitLength(torch.nn.Module):
+    """Scale each row to `length`."""
+
+    def __init__(self, length: float = 1.0) -> None:
+        super().__init__()
+        self.length = length
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.length * torch.nn.functional.normalize(x, dim=1)
+
+
 class Averaged(torch.nn.Module):
     """The weighted mean of several modules' outputs."""
 

@@ -57,8 +57,13 @@ class Method(Estimator):
 
     def _solve_prepared(self, prepared: Prepared) -> Solution:
         self._shares_columns = prepared.encoder is prepared.source_encoder
-        if not prepared.targets or self._uses_target_domains:
+        if not prepared.targets:
             return self.solve(prepared.problem)
+        if self._uses_target_domains:
+            solution = self.solve(prepared.problem)
+            steps = solution.targets or [solution.target] * len(prepared.targets)
+            self.target_steps_ = dict(zip(prepared.targets, map(simplified, steps), strict=True))
+            return solution
         solutions = {name: self.solve(prepared.problem.for_target(rows)) for name, rows in prepared.targets.items()}
         self.target_steps_ = {name: simplified(solution.target) for name, solution in solutions.items()}
         self.note(f"Each target was adapted to on its own. The fitted attributes are those for {[*solutions][-1]!r}.")
@@ -70,6 +75,8 @@ class Method(Estimator):
         self._check_settings()
         if problem.domains is not None and self.facts.setting not in BY_SOURCE_DOMAIN and not self._uses_domains:
             self.note("The source's domains were pooled: this method treats them as one.")
+        if problem.target_index is not None and self.facts.setting not in ("continuous", "gradual"):
+            self.note("The index was not used: this method takes no account of the rows' order.")
         lacking = self._lacking(problem)
         if self._shares_columns:
             source = self._fit_preprocessing(problem, problem.X, problem.X_target, weight=problem.weight)
