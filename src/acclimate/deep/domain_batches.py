@@ -1,0 +1,113 @@
+"""Batches with rows of several domains, for the methods that compare domains with each other."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from acclimate.core.types import Array, Tensor
+from acclimate.deep.plan import Moment
+from acclimate.deep.run import Batch, Run, Sides
+from acclimate.deep.sampling import Cycle
+
+#: A step takes this many domains, or more if they are small, and about this many batches' rows in all.
+STEP_DOMAINS, STEP_BATCHES = 8, 4
+LABELLED_TARGET = "labelled target rows"
+
+
+def members_of(groups: Array) -> list[Array]:
+    """The positions of each number from 0 to the largest."""
+    return np.split(np.argsort(groups, kind="stable"), np.bincount(groups).cumsum()[:-1])
+
+
+def source_domains(run: Run) -> Array:
+    """The domain of each of the run's source rows. Labelled target rows make one more."""
+    problem = run.problem
+    domains = np.zeros(len(problem.y), dtype=np.intp) if problem.domains is None else problem.domains
+    return np.append(domains, np.full(len(run.target_rows), len(problem.domain_names)))[run.source_rows]
+
+
+@dataclass(frozen=True)
+class Draw:
+    """One step's rows, domain after domain."""
+
+    run: Run
+    rows: Array
+    #: The domains' positions in their sampler, their rows here, and how much each counts. The shares sum to 1.
+    domains: Array
+    sizes: Array
+    shares: Tensor
+
+    @cached_property
+    def place(self) -> Tensor:
+        """Each row's domain, as a position in `domains`."""
+        return self.run.tensor(np.repeat(np.arange(len(self.sizes)), self.sizes))
+
+    @property
+    def row_shares(self) -> Tensor:
+        return (self.shares / self.run.tensor(self.sizes))[self.place]
+
+    def split(self, values: Tensor) -> list[Tensor]:
+        return list(values.split(self.sizes.tolist()))
+
+    def means(self, values: Tensor) -> Tensor:
+        """Each domain's mean of a value a row."""
+        return values.new_zeros(len(self.sizes)).index_add(0, self.place, values) / self.run.tensor(self.sizes)
+
+
+class DomainSampler:
+    """Draws as many rows from each domain, whatever its size. Many domains take turns, so a step's cost is bounded.
+
+    A domain too small to fill its part gives the rows that it has, and counts for that much less. Weights decide which
+    of a domain's rows are drawn, and their mean scales the domain's share.
+    """
+
+    def __init__(self, run: Run, rows: Array, domains: Array, weight: Array | None = None, *, side: int = 0) -> None:
+        weight = np.ones(len(rows)) if weight is None else weight
+        self.run, (self.numbers, places) = run, np.unique(domains, return_inverse=True)
+        members, counts = members_of(places), np.bincount(places)
+        size = min(run.batch_size, max(2, STEP_BATCHES * run.batch_size // min(len(counts), STEP_DOMAINS)))
+        # Batch normalisation needs two rows.
+        self.sizes = np.minimum(counts, size) if len(rows) > 1 else np.array([2])
+        shares = self.sizes * np.bincount(places, weight) / counts
+        self.shares = shares / shares.sum()
+        #: Each row's domain, as a position in `numbers`, and its part in the mean over the domains.
+        self.places, self.row_shares = places, weight * (self.shares / np.bincount(places, weight))[places]
+        self._cycles = [
+            Cycle(rows[own], int(self.sizes[place]), 4 + 2 * place + side, weight[own])
+            for place, own in enumerate(members)
+        ]
+        at_once = max(STEP_DOMAINS, math.ceil(run.batch_size / self.sizes.mean()))
+        self._turns = Cycle(np.arange(len(counts)), at_once, 2 + side) if at_once < len(counts) else None
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def at(self, moment: Moment) -> Draw:
+        domains = np.arange(len(self)) if self._turns is None else np.unique(self._turns.at(moment))
+        rows, shares = np.concatenate([self._cycles[place].at(moment) for place in domains]), self.shares[domains]
+        return Draw(self.run, rows, domains, self.sizes[domains], self.run.tensor(shares / shares.sum()))
+
+    def by_name(self, values: Tensor) -> dict[str, float]:
+        """A value for each source domain, under its name."""
+        names = (*self.run.problem.domain_names, LABELLED_TARGET)
+        return {names[number]: value for number, value in zip(self.numbers, values.tolist(), strict=True)}
+
+    def source_batch(self, moment: Moment) -> Batch:
+        """A batch whose source rows are this step's draw, which `drawn` then gives."""
+        draw = moment.kept["draw"] = moment.kept.get("draw") or self.at(moment)
+        return Batch(self.run, moment, Sides(draw.rows, self.run.cycles.target[0].at(moment)))
+
+
+def source_sampler(run: Run) -> DomainSampler:
+    return DomainSampler(run, run.source_rows, source_domains(run), run.weight)
+
+
+def drawn(batch: Batch) -> Draw:
+    return batch.moment.kept["draw"]
+
+
+def domain_risks(batch: Batch, outputs: Tensor) -> Tensor:
+    """Each drawn domain's mean loss on its labels."""
+    return drawn(batch).means(batch.run.label_loss(outputs, batch.y, reduction="none"))

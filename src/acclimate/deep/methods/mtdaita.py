@@ -1,0 +1,125 @@
+"""Information-theoretic adaptation to several targets."""
+
+from copy import deepcopy
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from acclimate.core.backend import F, torch
+from acclimate.core.facts import Facts
+from acclimate.core.problem import Solution
+from acclimate.core.types import Array, Module, Tensor
+from acclimate.deep.base import STRENGTHS, DeepAdapter
+from acclimate.deep.domain_batches import DomainSampler, members_of
+from acclimate.deep.estimator import StoredProblem
+from acclimate.deep.generators import decoder
+from acclimate.deep.losses import entropy, reverse_gradient
+from acclimate.deep.methods.adabn import MOST_ROWS, adapt_statistics
+from acclimate.deep.methods.entropy_minimization import entropy_of_mean
+from acclimate.deep.networks import convolutional, discriminator, perceptron
+from acclimate.deep.plan import Losses, Moment, Stage
+from acclimate.deep.run import Batch, Model, Run, Sides
+from acclimate.estimator import settings
+from acclimate.shallow.several_targets import for_each_group, target_groups
+
+#: What the shared encoder takes of each term, and what the private one takes of the domain's.
+REBUILDING, REVERSAL, INFORMATION, PRIVATE = 0.1, 0.2, 0.1, 0.1
+#: A smaller target has no statistics worth the name, and is pooled with others.
+FEWEST_ROWS = 20
+
+
+def _groups(run: Run) -> Array:
+    return target_groups(run.problem, FEWEST_ROWS)[0]
+
+
+def _has_own_statistics(run: Run) -> bool:
+    """Rows that are read as they are needed cannot be sent to their targets later, so they share theirs."""
+    return run.source_body is not run.body and not isinstance(run.problem, StoredProblem) and _groups(run).any()
+
+
+@settings
+class MTDAITA(DeepAdapter):
+    """Split each row into features that all the domains share and private ones, and predict from the shared.
+
+    One classifier of the domains, the source and each target, reads both kinds. The private encoder helps it and the
+    shared one works against it, while a decoder rebuilds the row from the two. The targets' predictions are made
+    confident and, taken together, balanced. So it does harm when class shares are unequal or differ. All the parts
+    learn in one step, where the paper takes turns. One fit serves every target, at about twice DANN's cost.
+
+    With `domain_norm`, each target is normalised by its own statistics: name it in `predict(X, domain=...)`. Without,
+    one network serves all. Targets of under 20 rows are pooled.
+    """
+
+    facts = Facts(
+        summary="Separates shared from private features across a source and several targets",
+        paper="Gholami, Sahu, Rudovic, Bousmalis and Pavlovic, IEEE Transactions on Image Processing 2020",
+        shift="feature",
+        setting="several targets",
+        tasks=("classification",),
+        search=STRENGTHS,
+    )
+    _uses_target_domains = True
+
+    def _parts(self, run: Run) -> dict[str, Any]:
+        rebuilder = decoder(2 * run.width, run.inputs)
+        private = (convolutional if run.inputs.kind == "pixels" else perceptron)(run.inputs.shape, run.width)
+        domains = discriminator(run.width, int(_groups(run).max()) + 2)
+        return {"private": private, "decoder": rebuilder, "domains": domains}
+
+    def _stages(self, run: Run) -> list[Stage]:
+        groups, is_apart = _groups(run), _has_own_statistics(run)
+        sampler = DomainSampler(run, run.target_rows, groups, side=1)
+        domains = np.concatenate([np.zeros(len(run.problem.y), dtype=np.intp), 1 + groups])
+
+        def of_every_domain(moment: Moment) -> Batch:
+            draw = sampler.at(moment)
+            batch = Batch(run, moment, Sides(run.cycles.source[0].at(moment), draw.rows))
+            rows = np.concatenate(batch.rows)
+            own, batch.all_inputs = domains[rows], run.take(rows)
+            moment.kept["domains"] = run.tensor(own)
+            if is_apart:
+                batch.all_features = _normalised_apart(run, batch.all_inputs, own)
+            return batch
+
+        return [replace(super()._stages(run)[0], batches=of_every_domain)]
+
+    def _losses(self, batch: Batch, parts: Module) -> Losses:
+        run, x, shared, weight = batch.run, batch.all_inputs, batch.all_features, self.strength * batch.ramp
+        private, domains, target = run.through(parts.private, x), batch.moment.kept["domains"], batch.outputs.target
+        rebuilt = run.through(parts.decoder, torch.cat([reverse_gradient(shared, -REBUILDING * weight), private], 1))
+        return {
+            "reconstruction": F.l1_loss(rebuilt, x) / x.var(0).mean().clamp_min(1e-3).sqrt(),
+            "shared domain": F.cross_entropy(parts.domains(reverse_gradient(shared, REVERSAL * weight)), domains),
+            "private domain": F.cross_entropy(parts.domains(reverse_gradient(private, -PRIVATE)), domains),
+            "information": INFORMATION * weight * (entropy(target).mean() - entropy_of_mean(target)),
+        }
+
+    def _solution(self, run: Run) -> Solution:
+        if not _has_own_statistics(run):
+            return super()._solution(run)
+        steps = [
+            self._exported(run, Model(_settled(run, run.target_rows[rows]), run.head))[1]
+            for rows in members_of(_groups(run))
+        ]
+        run.body = _settled(run, run.target_rows)
+        return for_each_group(run.problem, FEWEST_ROWS, steps, super()._solution(run))
+
+
+def _normalised_apart(run: Run, x: Tensor, domains: Array) -> Tensor:
+    """The features of a batch in which each domain is normalised alone. A lone labelled row joins the largest."""
+    counts = np.bincount(domains)
+    domains = np.where(counts[domains] > 1, domains, counts.argmax())
+    features = [
+        run.through(run.body if domain else run.source_body, x[rows])
+        for domain, rows in enumerate(members_of(domains))
+        if len(rows)
+    ]
+    return torch.cat(features)[np.argsort(np.argsort(domains, kind="stable"))]
+
+
+def _settled(run: Run, rows: Array) -> Module:
+    """A copy of the body with the statistics of these rows."""
+    body, blocks = deepcopy(run.body), run.blocks(run.sample(rows, MOST_ROWS))
+    adapt_statistics(body, lambda: map(run.take, blocks))
+    return body

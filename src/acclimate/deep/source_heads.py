@@ -1,0 +1,76 @@
+"""A head for each of several sources. Importing this imports torch."""
+
+import numpy as np
+import torch
+
+from acclimate.core.checks import to_numpy
+from acclimate.core.steps import Affine, Blend, Log, Rescale, Softmax, Step
+from acclimate.core.types import Module, Tensor
+
+#: The logit of a class that a source lacks.
+ABSENT = -1e4
+
+
+def combined(probabilities: Tensor, weights: Tensor, holds: Tensor) -> Tensor:
+    """Each class's weighted mean probability over the sources that hold it.
+
+    `probabilities` is rows by sources by classes, and `holds` sources by classes.
+    """
+    return (probabilities * class_weights(weights, holds)).sum(1)
+
+
+def class_weights(weights: Tensor, holds: Tensor) -> Tensor:
+    """Sources by classes. A class that no source holds takes the weights as they are."""
+    parts = weights[:, None] * (holds | ~holds.any(0))
+    return parts / parts.sum(0)
+
+
+class SourceHeads(torch.nn.Module):
+    """Each source's head is a shared one plus a change of its own, which starts at zero.
+
+    So a source with few rows, or without some class, still has a whole head. The output is their combination, as
+    logits or as a value.
+    """
+
+    weights: Tensor
+    holds: Tensor
+
+    def __init__(self, shared: Module, width: int, weights: Tensor, holds: Tensor, *, is_regression: bool) -> None:
+        super().__init__()
+        *before, self.shared = shared if isinstance(shared, torch.nn.Sequential) else [shared]
+        self.dropout, self.is_regression = torch.nn.Sequential(*before), is_regression
+        self.slopes = torch.nn.Parameter(torch.zeros(*holds.shape, width))
+        self.offsets = torch.nn.Parameter(torch.zeros(holds.shape))
+        self.register_buffer("weights", weights)
+        self.register_buffer("holds", holds)
+
+    def each(self, features: Tensor, sources: Tensor | slice = slice(None)) -> tuple[Tensor, Tensor]:
+        """The shared head's outputs, and those of these sources' heads: rows by sources by outputs."""
+        features = self.dropout(features)
+        shared = self.shared(features)
+        return shared, shared[:, None] + torch.einsum("rw,sow->rso", features, self.slopes[sources]) + self.offsets[
+            sources
+        ]
+
+    def own(self, features: Tensor, sources: Tensor, place: Tensor) -> tuple[Tensor, Tensor]:
+        """The shared head's outputs, and each row's by the head of `sources[place]`, among that source's classes."""
+        shared, each = self.each(features, sources)
+        own = each[torch.arange(len(place), device=place.device), place]
+        return shared, own.masked_fill(~self.holds[sources][place], ABSENT)
+
+    def forward(self, features: Tensor) -> Tensor:
+        each = self.each(features)[1]
+        if self.is_regression:
+            return combined(each, self.weights, self.holds)
+        return combined(each.softmax(2), self.weights, self.holds).clamp_min(1e-12).log()
+
+    def as_step(self) -> Step:
+        """What `forward` does at prediction."""
+        slopes, offsets = to_numpy(self.shared.weight + self.slopes), to_numpy(self.shared.bias + self.offsets)
+        last = () if self.is_regression else (Softmax(),)
+        members = tuple(
+            Affine(np.ascontiguousarray(slopes[source].T), offsets[source]).then(*last, Rescale(None, parts))
+            for source, parts in enumerate(to_numpy(class_weights(self.weights, self.holds)))
+        )
+        blend = Blend(members, np.ones(len(members)))
+        return blend if self.is_regression else blend.then(Log())
