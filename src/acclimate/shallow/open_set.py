@@ -24,7 +24,7 @@ class OpenSolution(Solution):
     unknown: Step
 
     def after(self, source: Step, target: Step | None = None) -> "OpenSolution":
-        return OpenSolution(**vars(super().after(source, target)), unknown=(target or source).then(self.unknown))
+        return OpenSolution(**vars(super().after(source, target)) | {"unknown": (target or source).then(self.unknown)})
 
 
 def with_unknown(labels: Array, is_unknown: Array, unknown: Any) -> Array:
