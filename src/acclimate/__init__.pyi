@@ -16,6 +16,7 @@ from .core.errors import NotAdaptedWarning as NotAdaptedWarning
 from .io.folders import image_folder as image_folder
 from .selection.bpda import BPDA as BPDA
 from .selection.estimate import Estimate as Estimate
+from .selection.leave_one_domain_out import LeaveOneDomainOut as LeaveOneDomainOut
 from .selection.search import Search as Search
 from .shallow.bbse import BBSE as BBSE
 from .shallow.coral import CORAL as CORAL
@@ -33,6 +34,7 @@ from .shallow.lpjt import LPJT as LPJT
 from .shallow.meda import MEDA as MEDA
 from .shallow.mlls import MLLS as MLLS
 from .shallow.no_adaptation import NoAdaptation as NoAdaptation
+from .shallow.pa1smt import PA1SmT as PA1SmT
 from .shallow.sa import SA as SA
 from .shallow.sda import SDA as SDA
 from .shallow.self_training import SelfTraining as SelfTraining

@@ -29,7 +29,7 @@ from acclimate.core.simplify import simplified
 from acclimate.core.steps import Step
 from acclimate.core.types import Array, Rows, Task
 from acclimate.encode.encoders import ArrayEncoder, Encoder, ResizingEncoder, TableEncoder, fit_encoder
-from acclimate.encode.index import both_indexes
+from acclimate.encode.index import both_indexes, index_values
 from acclimate.encode.media import Media
 from acclimate.encode.predictor import Predictor
 from acclimate.encode.unreadable import without_unreadable
@@ -252,47 +252,67 @@ class Estimator(BaseEstimator):
             raise AttributeError("a model fitted on an array has no feature_names_in_")
         return np.array(self.predictor_.encoder.names, dtype=object)
 
-    def predict(self, X: Any, *, domain: Domain = "target") -> Array:
-        """Labels or values for any rows of the target domain, or of the one that `domain` names."""
-        outputs = self.outputs(X, domain)
+    def predict(self, X: Any, *, domain: Domain = "target", domain_index: Any = None) -> Array:
+        """Labels or values for any rows of the target domain, or of the one that `domain` names.
+
+        `domain_index` is each row's index, or one for them all, for a model that was fitted along an index.
+        """
+        outputs = self.outputs(X, domain, domain_index)
         return self.predictor_.decide(outputs)
 
     @available_if(lambda self: self._known_task() != "regression")  # type: ignore[untyped-decorator]
-    def predict_proba(self, X: Any, *, domain: Domain = "target") -> Array:
+    def predict_proba(self, X: Any, *, domain: Domain = "target", domain_index: Any = None) -> Array:
         """A probability column a class, in the order of `classes_`."""
-        return self.outputs(X, domain)
+        return self.outputs(X, domain, domain_index)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, domain_index: Any = None) -> float:
         """Accuracy, or R squared for regression, on labelled rows of the target domain."""
-        predictions = self.predict(X)
+        return self._scored(self.predict(X, domain_index=domain_index), y, sample_weight)
+
+    def _scored(self, predictions: Array, y: Any, sample_weight: Any) -> float:
         metric = accuracy_score if self.task_ == "classification" else r2_score
         if (lost := pd.isna(predictions)).any():  # An image that cannot be read has no prediction to score.
             y, predictions = to_numpy(y)[~lost], np.array(predictions[~lost].tolist())
             sample_weight = None if sample_weight is None else to_numpy(sample_weight)[~lost]
         return float(metric(to_numpy(y), predictions, sample_weight=sample_weight))
 
-    def outputs(self, X: Any, domain: Domain = "target") -> Array:
+    def outputs(self, X: Any, domain: Domain = "target", domain_index: Any = None) -> Array:
         """What predictions are read from: a probability column a class, or one column of values."""
         check_is_fitted(self)
         X, steps = check_rows(X, "X"), getattr(self, "target_steps_", {})
         if np.ndim(domain) == 0:
             if (name := str(domain)) in steps:
-                return replace(self.predictor_, step=steps[name]).outputs(X)
+                return replace(self.predictor_, step=steps[name]).outputs(X, index=domain_index)
             check_choice("domain", name, ("target", "source", *steps))
-            return self.predictor_.outputs(X, source=name == "source")
+            return self.predictor_.outputs(X, source=name == "source", index=domain_index)
         # A row of an unnamed or new target is sent to the targets that it resembles.
         named, names = known_labels(domain, X.shape[0], "domain")
         outputs, left = np.empty((X.shape[0], len(getattr(self, "classes_", [0])))), np.ones(X.shape[0], dtype=bool)
-        for name in steps:
+        if np.ndim(domain_index):
+            index_values(domain_index, X.shape[0], "domain_index")
+
+        def of_rows(rows: Array, step: Step) -> Array:
+            index = np.ravel(domain_index)[rows] if np.ndim(domain_index) else domain_index
+            return replace(self.predictor_, step=step).outputs(take_rows(X, rows), index=index)
+
+        for name, step in steps.items():
             rows = named[names.astype(str) == name]
-            outputs[rows], left[rows] = self.outputs(take_rows(X, rows), name), False
-        outputs[left] = self.predictor_.outputs(take_rows(X, np.flatnonzero(left)))
+            outputs[rows], left[rows] = of_rows(rows, step), False
+        outputs[left] = of_rows(np.flatnonzero(left), self.predictor_.step)
         return outputs
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model file, replacing `path` only once the new file is seen to predict the same."""
         check_is_fitted(self)
-        saved = SavedModel(
+        rows = getattr(self, "_checked_rows", self.predictor_.encoder.blank_row())
+        with replacing(path) as scratch:
+            write_model(scratch, self.to_saved())
+            reread = read_model(scratch, trust=True).predictor.outputs(rows)
+            if not np.allclose(reread, self.predictor_.outputs(rows), rtol=1e-6, atol=1e-9, equal_nan=True):
+                raise ModelFileError("The saved model does not predict what this one does, so it was not kept.")
+
+    def to_saved(self) -> SavedModel:
+        return SavedModel(
             method=type(self).__name__,
             settings={name: saved_setting(value) for name, value in self.get_params(deep=False).items()},
             predictor=self.predictor_,
@@ -302,12 +322,6 @@ class Estimator(BaseEstimator):
                 if name in vars(self)
             },
         )
-        rows = getattr(self, "_checked_rows", self.predictor_.encoder.blank_row())
-        with replacing(path) as scratch:
-            write_model(scratch, saved)
-            reread = read_model(scratch, trust=True).predictor.outputs(rows)
-            if not np.allclose(reread, self.predictor_.outputs(rows), rtol=1e-6, atol=1e-9, equal_nan=True):
-                raise ModelFileError("The saved model does not predict what this one does, so it was not kept.")
 
     @classmethod
     def from_saved(cls, saved: SavedModel) -> Self:

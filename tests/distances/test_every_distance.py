@@ -152,7 +152,7 @@ def test_bad_settings_are_named(distance, setting):
 
 def test_tables_are_matched_by_column_name():
     X, Y = (pd.DataFrame(Z, columns=list("abc")) for Z in samples())
-    assert d.mmd(X, Y[["c", "a", "b"]]) == d.mmd(*samples())
+    assert d.mmd(X, Y[["c", "a", "b"]]) == pytest.approx(d.mmd(*samples()), rel=1e-12)
     with pytest.raises(InputError, match="'b'"):
         d.mmd(X, Y.drop(columns="b"))
 

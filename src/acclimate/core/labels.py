@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from acclimate.core.checks import to_numpy
-from acclimate.core.errors import InputError
+from acclimate.core.errors import InputError, listed
 from acclimate.core.limits import MAX_CLASSES, MAX_VALUE
 from acclimate.core.records import record
 from acclimate.core.types import Array, Task
@@ -89,6 +89,12 @@ class Classes:
 
     def array(self) -> Array:
         return np.array(self.values, dtype=self.dtype)
+
+    def known_numbers(self, labels: Array) -> Array:
+        """For a model that can learn no new class."""
+        if new := set(labels.tolist()) - set(self.values):
+            raise InputError(f"The model has no class {listed(sorted(map(str, new)))}. To learn one, fit again.")
+        return self.numbers(labels)
 
     def numbers(self, labels: Array) -> Array:
         return np.searchsorted(self.array(), labels) if len(labels) else np.zeros(0, dtype=np.intp)

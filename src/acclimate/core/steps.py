@@ -39,6 +39,15 @@ class Step:
         return steps[0] if len(steps) == 1 else Chain(tuple(steps))
 
 
+class IndexedStep(Step):
+    """A last step that can use each row's index, such as its time. Called as any other step, it does without."""
+
+    is_dates: bool
+
+    def given(self, X: Matrix, index: Array) -> Array:
+        raise NotImplementedError
+
+
 @record("chain")
 class Chain(Step):
     steps: tuple[Step, ...]

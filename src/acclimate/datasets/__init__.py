@@ -2,5 +2,15 @@
 
 from acclimate.datasets.demo import Shift, demo_shift
 from acclimate.datasets.digits import blended_digits, coloured_digits, rotated_digits
+from acclimate.datasets.indexed import IndexedShift, circle_shift, sine_shift
 
-__all__ = ["Shift", "blended_digits", "coloured_digits", "demo_shift", "rotated_digits"]
+__all__ = [
+    "IndexedShift",
+    "Shift",
+    "blended_digits",
+    "circle_shift",
+    "coloured_digits",
+    "demo_shift",
+    "rotated_digits",
+    "sine_shift",
+]

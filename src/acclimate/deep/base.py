@@ -1,6 +1,7 @@
 """The base of the deep methods: their shared settings, and the way from a method's terms to a trained model."""
 
 import math
+import os
 import threading
 from collections.abc import Callable, Sequence
 from copy import deepcopy
@@ -162,6 +163,10 @@ class DeepAdapter(NetworkEstimator):
             check_choice(name, getattr(self, name), get_args(kind))
         if not isinstance(self.terms, list | tuple) or not all(isinstance(t, DeepAdapter) for t in self.terms):
             raise InputError(f"terms must be a list of deep methods, such as [MCC()], not {self.terms!r}.")
+        if self.checkpoint is not None and (
+            not isinstance(self.checkpoint, str | os.PathLike) or Path(self.checkpoint).is_file()
+        ):
+            raise InputError(f"checkpoint must be a folder, not {self.checkpoint!r}.")
         if self.terms and not self._trains_jointly:
             raise InputError(f"{type(self).__name__} has no step to which terms could be added.")
         for term in self.terms:

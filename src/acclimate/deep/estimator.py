@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
 from acclimate.core.checks import check_rows, is_torch_data
@@ -15,7 +16,7 @@ from acclimate.core.steps import IDENTITY, Chain, Rescale, Step
 from acclimate.core.types import Array, Matrix, Rows
 from acclimate.deep.inputs import DatasetInputs, Inputs, TorchData
 from acclimate.encode.embedded import EmbeddedColumn
-from acclimate.encode.encoders import ArrayEncoder, Encoder, TableEncoder, fit_encoder
+from acclimate.encode.encoders import ArrayEncoder, Encoder, SparseEncoder, TableEncoder, fit_encoder
 from acclimate.encode.media import Media, encoder_names
 from acclimate.encode.networks import Network
 from acclimate.encode.scaling import standardizer
@@ -90,6 +91,8 @@ class NetworkEstimator(Method):
 
     def _fit_encoders(self, X: Rows, X_target: Rows, y: Array) -> tuple[Encoder, Encoder]:
         """A text's n-grams are used only where no pretrained encoder describes it."""
+        if self.network is not None and sparse.issparse(X):  # The user's network expects even the empty columns.
+            return (SparseEncoder(X.shape[1], np.arange(X.shape[1])),) * 2
         encoder = fit_encoder(X, X_target, media=Media(encoder_names(self.encoder), note=self.note, both=False))
         return encoder, encoder
 
@@ -120,16 +123,20 @@ class NetworkEstimator(Method):
         if solution.features:
             self.feature_step_ = taken_over(prepared.encoder, solution.features[1])[1]
 
-    def outputs(self, X: Any, domain: Domain = "target") -> Array:
+    def outputs(self, X: Any, domain: Domain = "target", domain_index: Any = None) -> Array:
         if not is_torch_data(X):
-            return super().outputs(X, domain)
-        return np.concatenate([self.outputs(rows.flatten(1), domain) for rows, _ in TorchData(X, "X").blocks()])
+            return super().outputs(X, domain, domain_index)
+        return np.concatenate(
+            [self.outputs(rows.flatten(1), domain) for rows, _ in TorchData(X, "X", in_order=True).blocks()]
+        )
 
     def features(self, X: Any) -> Array:
         """What the network has learned to see in target rows: the input of its head."""
         check_is_fitted(self)
         if is_torch_data(X):
-            return np.concatenate([self.features(rows.flatten(1)) for rows, _ in TorchData(X, "X").blocks()])
+            return np.concatenate(
+                [self.features(rows.flatten(1)) for rows, _ in TorchData(X, "X", in_order=True).blocks()]
+            )
         if not hasattr(self, "feature_step_"):
             raise InputError("This model has no single network, so it has no features.")
         return self.predictor_.through(self.feature_step_, check_rows(X, "X"))

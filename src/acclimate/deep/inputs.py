@@ -66,7 +66,7 @@ class MatrixInputs(Inputs):
 class TorchData:
     """A Dataset, or the items that one pass of a DataLoader visits. An item is a tensor, or a tensor and its label."""
 
-    def __init__(self, data: Any, name: str) -> None:
+    def __init__(self, data: Any, name: str, *, in_order: bool = False) -> None:
         library, self.name = torch.utils.data, name
         is_loader = isinstance(data, library.DataLoader)
         self._items = data.dataset if is_loader else data
@@ -79,10 +79,13 @@ class TorchData:
             self._items = list(self._items)
             self._positions: Sequence[int] = range(len(self._items))
         else:
-            # A sampler may choose a part, as for training; its shuffling and its dropped last batch do not matter.
+            # A sampler may choose a part, as for training. A last batch that the loader drops is kept.
             sampler = getattr(data.batch_sampler, "sampler", None) if is_loader else range(len(data))
             visited = [row for rows in data.batch_sampler for row in rows] if sampler is None else sampler
-            self._positions = sorted(visited)
+            shuffling = library.RandomSampler | library.SubsetRandomSampler | library.WeightedRandomSampler
+            if in_order and isinstance(sampler, shuffling):
+                raise InputError(f"{name} shuffles its items, so their order would be lost. Pass its dataset instead.")
+            self._positions = list(visited) if in_order else sorted(visited)
         if not len(self):
             raise InputError(f"{name} has no items.")
 

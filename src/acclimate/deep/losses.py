@@ -1,7 +1,10 @@
 """Pieces of loss that several methods share. Each takes plain tensors, so it also serves in a loop of your own."""
 
+import math
+
 from acclimate.core.backend import F, torch
 from acclimate.core.types import Module, Tensor
+from acclimate.distances.mean_discrepancy import WIDTH_FACTORS
 
 
 def reverse_gradient(values: Tensor, factor: float | Tensor = 1.0) -> Tensor:
@@ -42,6 +45,18 @@ def adversarial_loss(
 ) -> Tensor:
     """DANN's term: the discriminator descends it, and what made the features ascends it, `reversal` times as hard."""
     return domain_loss(discriminator(reverse_gradient(torch.cat([source, target]), reversal)), len(source), weights)
+
+
+def kernel_widths(mean_square: Tensor) -> list[float]:
+    """Five Gaussian kernels a factor of 2 apart around a batch's mean squared distance, as in DAN's code."""
+    middle = math.sqrt(float(mean_square) / 2)
+    return [factor * (middle if 0 < middle < math.inf else 1.0) for factor in WIDTH_FACTORS]
+
+
+def mean_squared_distance(values: Tensor) -> Tensor:
+    """Over all pairs of rows, with no gradient."""
+    values = values.detach()
+    return (values - values.mean(0)).square_().sum() * (2 / len(values))
 
 
 def least_squares_loss(scores: Tensor, *, real: bool) -> Tensor:

@@ -74,7 +74,10 @@ def body_for(inputs: Inputs, own: Any, width: int, activation: str = "ReLU") -> 
 
 def own_copy(network: Any) -> Module:
     if not isinstance(network, nn.Module):
-        raise InputError(f"network must be a torch.nn.Module, or a pair of a body and a head, not {network!r}.")
+        raise InputError(
+            f"network must be a torch.nn.Module, or a pair of a body and a head, not {network!r}. "
+            "To name a pretrained network, use encoder=."
+        )
     return deepcopy(network).float()
 
 

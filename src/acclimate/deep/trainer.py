@@ -16,7 +16,7 @@ from acclimate.core.progress import announce
 from acclimate.core.types import Module
 from acclimate.deep.optimizer import Algorithm, Optimizer
 from acclimate.deep.plan import Losses, Moment, Phase, Schedule, Stage, rate_at
-from acclimate.deep.processes import Processes
+from acclimate.deep.processes import Processes, norm_layers
 from acclimate.io.atomic import replacing
 
 #: A term this large has diverged. Stopping here names it, before NaN has spread to all the others.
@@ -66,10 +66,14 @@ class Trainer:
         self._next_write = 0.0
         self._latest: dict[str, float] = {}
         record, state = self._resumed()
+        momenta = {layer: layer.momentum for layer in norm_layers(self.model) if layer.track_running_stats}
+        self._new_layers = {layer: momentum for layer, momentum in momenta.items() if momentum}
         last = max((number for number, stage in enumerate(stages) if stage.steps), default=None)
         while record.stage < len(stages):
             self._run_stage(stages[record.stage], record, state, judged=record.stage == last)
             record.stage, record.step, state = record.stage + 1, 0, {}
+        for layer, momentum in momenta.items():
+            layer.momentum = momentum
         self._write(record, {})
         self.model.eval()
         return record
@@ -112,6 +116,7 @@ class Trainer:
             if stage.before_epoch and step == record.step:
                 stage.before_epoch(moment)
             rate = self.learning_rate * stage.rate * rate_at(stage.schedule or self.schedule, moment.progress)
+            self._hasten_statistics()
             for phase, parameters in phases:
                 if losses := phase.losses(batches(moment)):
                     for name, value in self._descend(losses, parameters, optimizer, rate * phase.rate, moment).items():
@@ -121,6 +126,13 @@ class Trainer:
         record.step = step + 1
         for name, values in seen.items():
             record.history.setdefault(name, []).append(sum(values) / len(values))
+
+    def _hasten_statistics(self) -> None:
+        """A new layer's running statistics begin as a plain mean, or their arbitrary start would spoil a short run."""
+        for layer, momentum in list(self._new_layers.items()):
+            layer.momentum = max(momentum, 1 / (int(layer.num_batches_tracked) + 1))
+            if layer.momentum == momentum:
+                del self._new_layers[layer]
 
     def _descend(
         self, losses: Losses, parameters: dict[str, Any], optimizer: Optimizer, rate: float, moment: Moment

@@ -13,8 +13,9 @@ WIDTH_ROWS = 512
 def squared_distances(A: Tensor, B: Tensor) -> Tensor:
     """Between every row of `A` and every row of `B`; any leading axes are batches. Centre far-off rows first."""
     squares = A @ (-2 * B).mT
-    squares += _squared_lengths(A)[..., :, None]
-    squares += _squared_lengths(B)[..., None, :]
+    lengths = _squared_lengths(A)
+    squares += lengths[..., :, None]
+    squares += (lengths if B is A else _squared_lengths(B))[..., None, :]
     return floored(squares, 0)
 
 

@@ -133,16 +133,16 @@ def discrepancy(kernel: Kernel, X: Tensor, Y: Tensor, estimator: Estimate, rando
     if estimator == "linear":
         return xp.mean(_pair_terms(kernel, X, Y, check_seed(random_state)))
     m, n, unbiased = X.shape[0], Y.shape[0], estimator == "unbiased"
-    membership = like(np.repeat(np.eye(2), [m, n], axis=0), X)
-    factors = like(pair_factors(m, n, unbiased=unbiased), X)
+    factors, sides = pair_factors(m, n, unbiased=unbiased), np.repeat([0, 1], [m, n])
+    factors = factors.astype(np.float32) if X.dtype == xp.float32 else factors
 
     def tile_sum(tile: tuple[slice, slice], pooled: Tensor) -> Tensor:
         rows, columns = tile
-        values = kernel(pooled[rows], pooled[columns])
-        sums = membership[rows].T @ values @ membership[columns]
+        weights = (factors * (1 if rows == columns else 2))[:, sides[columns]][sides[rows]]
         if rows == columns and unbiased:
-            sums = sums - (membership[rows].T * xp.linalg.diagonal(values)) @ membership[rows]
-        return xp.sum(sums * factors) * (1 if rows == columns else 2)
+            np.fill_diagonal(weights, 0)
+        own = pooled if m + n <= TILE_ROWS else pooled[rows]
+        return (kernel(own, own if rows == columns else pooled[columns]) * like(weights, pooled)).sum()
 
     spans = [slice(start, start + TILE_ROWS) for start in range(0, m + n, TILE_ROWS)]
     total = sum_over([*combinations_with_replacement(spans, 2)], tile_sum, xp.concat([X, Y]))
@@ -185,9 +185,13 @@ def gaussian_mixture(widths: list[float], kernel_weights: Any = None) -> Callabl
     weights = np.ones(len(widths)) if kernel_weights is None else to_numpy(kernel_weights).astype(np.float64)
     if weights.shape != (len(widths),) or (weights < 0).any() or not 0 < weights.sum() < np.inf:
         raise InputError(f"kernel_weights must be {len(widths)} finite numbers, none negative and not all zero.")
-    parts = list(zip((weights / weights.sum()).tolist(), widths, strict=True))
+    rates, shares = -0.5 / np.square(widths)[:, None], weights / weights.sum()
 
-    return lambda squares: sum(weight * exponential(squares * (-0.5 / width**2)) for weight, width in parts)
+    def kernel(squares: Tensor) -> Tensor:
+        values = like(shares, squares) @ exponential(like(rates, squares) * squares.reshape(1, -1))
+        return values.reshape(squares.shape)
+
+    return kernel
 
 
 def _pair_terms(kernel: Kernel, X: Tensor, Y: Tensor, seed: int) -> Tensor:

@@ -1,16 +1,20 @@
 """A fitted model as a function: rows as the user has them in, predictions out."""
 
 import warnings
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from acclimate.core.checks import take_rows
+from acclimate.core.errors import InputError
 from acclimate.core.labels import Classes
 from acclimate.core.records import record
-from acclimate.core.steps import Step
-from acclimate.core.types import Array, Rows
+from acclimate.core.steps import IDENTITY, Chain, IndexedStep, Step
+from acclimate.core.types import Array, Matrix, Rows
 from acclimate.encode.encoders import Encoder
+from acclimate.encode.index import index_values
 from acclimate.encode.unreadable import UnreadableImageWarning, unreadable_names, unreadable_sentence
 
 BLOCK_ROWS, BLOCK_CELLS = 16_384, 8_000_000
@@ -26,18 +30,26 @@ class Predictor:
     #: None for regression.
     classes: Classes | None
 
-    def outputs(self, X: Rows, *, source: bool = False) -> Array:
+    def outputs(self, X: Rows, *, source: bool = False, index: Any = None) -> Array:
         """A probability column a class, or one column of values. Float64 keeps a row's answer free of its batch.
 
-        A row whose image cannot be read is NaN throughout.
+        A row whose image cannot be read is NaN throughout. A model that has no use for the rows' `index` ignores it.
         """
         encoder, step = (self.source_encoder, self.source_step) if source else (self.encoder, self.step)
-        return _in_blocks(encoder, step, X, len(self.classes.values) if self.classes else 1)
+        width = len(self.classes.values) if self.classes else 1
+        *before, last = step.steps if isinstance(step, Chain) and step.steps else (step,)
+        if index is None or not isinstance(last, IndexedStep):
+            return _in_blocks(encoder, lambda encoded, _: step(encoded), X, width)
+        values, is_dates = index_values(index, X.shape[0], "domain_index")
+        if is_dates != last.is_dates and len(values):
+            raise InputError(f"domain_index must hold {'dates' if last.is_dates else 'numbers'}, as it did in fit.")
+        first, given = IDENTITY.then(*before), last.given
+        return _in_blocks(encoder, lambda encoded, rows: given(first(encoded), values[rows]), X, width)
 
     def through(self, step: Step, X: Rows) -> Array:
         """The outputs of another step from the encoded target rows."""
         width = step(self.encoder(self.encoder.blank_row()).astype(np.float64)).shape[1]
-        return _in_blocks(self.encoder, step, X, width)
+        return _in_blocks(self.encoder, lambda encoded, _: step(encoded), X, width)
 
     def decide(self, outputs: Array) -> Array:
         """The predicted labels or values. A row with no prediction gets None for a label, or NaN for a value."""
@@ -47,7 +59,7 @@ class Predictor:
         return np.where(lost, np.array(None), labels) if lost.any() else labels
 
 
-def _in_blocks(encoder: Encoder, step: Step, X: Rows, width: int) -> Array:
+def _in_blocks(encoder: Encoder, step: Callable[[Matrix, slice], Array], X: Rows, width: int) -> Array:
     size = min(BLOCK_ROWS, BLOCK_CELLS // max(encoder.dense_width, 1) + 1)
     out = np.empty((X.shape[0], width))
     lost = np.zeros(len(out), dtype=bool)
@@ -57,7 +69,7 @@ def _in_blocks(encoder: Encoder, step: Step, X: Rows, width: int) -> Array:
         lost[rows] = encoder.unreadable(encoded)
         if lost[rows].any():
             np.nan_to_num(encoded.data if sparse.issparse(encoded) else encoded, copy=False)
-        out[rows] = step(encoded)
+        out[rows] = step(encoded, rows)
     if lost.any():
         out[lost] = np.nan
         if names := unreadable_names(encoder, X, np.flatnonzero(lost), gaps=False):

@@ -52,7 +52,7 @@ class Packer:
         if isinstance(value, Trees):
             stored["text"] = {"text": self._file("trees", "txt", value.text.encode())}
         if isinstance(value, Foreign):
-            stored["model"] = {"pickle": self._file("own", "pickle", pickle.dumps(value.model))}
+            stored["model"] = {"pickle": self._file("own", "pickle", _pickled(value.model))}
         stored |= {f.name: self.pack(getattr(value, f.name)) for f in fields(value) if f.name not in stored}
         self.records.append({"tag": RECORD_TAGS[type(value)], "fields": stored})
         return {"record": len(self.records) - 1}
@@ -61,6 +61,13 @@ class Packer:
         name = f"{folder}/{len(self.files)}.{suffix}"
         self.files[name] = content
         return name
+
+
+def _pickled(model: Any) -> bytes:
+    try:
+        return pickle.dumps(model)
+    except (pickle.PicklingError, AttributeError, TypeError) as error:
+        raise ModelFileError(f"Your own estimator or network is saved with pickle, which failed: {error}") from error
 
 
 class Unpacker:

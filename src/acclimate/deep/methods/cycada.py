@@ -42,7 +42,7 @@ class CyCADA(ADDA):
 
     The stages are: a source model; two translators, with GAN, cycle and semantic losses; the task on translated rows;
     and ADDA from those to the target. `translate` shows what was learned. The translators are small, and start as the
-    identity in place of an identity loss. The semantic loss is on the source's side only, since the source model is
+    identity in place of an identity loss; the cycle's weight rises from 0, or they would never leave it. The semantic loss is on the source's side only, since the source model is
     often wrong about the target. On rows that are not images it is only an analogue. It costs about five times what
     DANN does. `strength` weighs the translators' GAN loss, and the last stage as in ADDA.
 
@@ -87,7 +87,9 @@ class CyCADA(ADDA):
             before = run.through(run.parts.source_model, batch.inputs.source)
         return {
             "translation": self.strength * pair.fooling(translated, run.through),
-            "cycle": CYCLE_WEIGHT * pair.error(batch.inputs, translated, F.l1_loss, run.through),
+            "cycle": CYCLE_WEIGHT
+            * batch.moment.progress
+            * pair.error(batch.inputs, translated, F.l1_loss, run.through),
             "semantic": SEMANTIC_WEIGHT * semantic_loss(before, run.through(run.parts.source_model, translated.source)),
         }
 

@@ -7,6 +7,7 @@ from acclimate.core.errors import InputError
 from acclimate.core.facts import Facts
 from acclimate.core.types import Module
 from acclimate.deep.base import STRENGTHS, DeepAdapter
+from acclimate.deep.losses import kernel_widths, mean_squared_distance
 from acclimate.deep.plan import Losses
 from acclimate.deep.run import Batch
 from acclimate.distances import mk_mmd
@@ -21,8 +22,7 @@ class DAN(DeepAdapter):
     """Match the domains under five Gaussian kernels: `labels + strength * sum over layers of MK-MMD^2`.
 
     It matches the features whatever their class, so it does harm when class shares differ. As in the authors' code the
-    kernels have equal weights. The estimator is the quadratic one, which is cheap for a batch, the kernels lie around
-    the batch's median distance, and the term is ramped.
+    kernels have equal weights. The estimator is the quadratic one, which is cheap for a batch, and the term is ramped.
 
     layers
         "features", "outputs", or both.
@@ -45,5 +45,9 @@ class DAN(DeepAdapter):
             check_choice("Each of layers", layer, ("features", "outputs"))
 
     def _losses(self, batch: Batch, parts: Module) -> Losses:
-        weight = WEIGHT * self.strength * batch.ramp
-        return {f"MMD of {layer}": weight * mk_mmd(*getattr(batch, layer)) for layer in self.layers}
+        losses = {}
+        for layer in self.layers:
+            widths = kernel_widths(mean_squared_distance(getattr(batch, f"all_{layer}")))
+            distance = mk_mmd(*getattr(batch, layer), widths=widths)
+            losses[f"MMD of {layer}"] = WEIGHT * self.strength * batch.ramp * distance
+        return losses

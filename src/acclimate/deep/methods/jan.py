@@ -5,6 +5,7 @@ import math
 from acclimate.core.facts import Facts
 from acclimate.core.types import Module
 from acclimate.deep.base import STRENGTHS, DeepAdapter
+from acclimate.deep.losses import kernel_widths, mean_squared_distance
 from acclimate.deep.plan import Losses
 from acclimate.deep.run import Batch
 from acclimate.distances import joint_mmd
@@ -34,5 +35,6 @@ class JAN(DeepAdapter):
     def _losses(self, batch: Batch, parts: Module) -> Losses:
         predictions = batch.all_outputs if batch.run.problem.is_regression else batch.all_outputs.softmax(1)
         source, target = zip(batch.features, batch.split(predictions), strict=True)
-        distance = joint_mmd(source, target, widths=[None, PREDICTION_WIDTH])
+        widths = kernel_widths(mean_squared_distance(batch.all_features))
+        distance = joint_mmd(source, target, widths=[widths, PREDICTION_WIDTH])
         return {"joint MMD": WEIGHT * self.strength * batch.ramp * distance}

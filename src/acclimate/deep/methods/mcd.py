@@ -24,7 +24,7 @@ class MCD(DeepAdapter):
     Target rows so move to where the source's classes are. A step has three phases: all learn the labels; the heads
     raise their disagreement; the body lowers it, `body_steps` times (the paper tries 2 to 4). It predicts from the
     heads' mean logits. It does harm where the target's classes overlap, and costs about four times what DANN does.
-    The disagreement is at most 2/K for K classes, so it is weighted by K/10, to keep the paper's weight for digits.
+    The disagreement is at most 2/K for K classes, so with more than ten it is weighted by K/10.
     """
 
     facts = Facts(
@@ -53,7 +53,7 @@ class MCD(DeepAdapter):
         return {"labels": sum(batch.run.label_loss(head(features), batch.y) for head in batch.run.head.members)}
 
     def _disagreement(self, batch: Batch, first: Tensor, second: Tensor) -> Tensor:
-        return first.shape[1] / 10 * disagreement(first.softmax(1), second.softmax(1))
+        return max(first.shape[1] / 10, 1) * disagreement(first.softmax(1), second.softmax(1))
 
     def _weighted_disagreement(self, batch: Batch, features: Tensor) -> Tensor:
         return self.strength * self._disagreement(batch, *(head(features) for head in batch.run.head.members))

@@ -1,6 +1,5 @@
 """The residual transfer network."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,11 +7,11 @@ from acclimate.core.backend import F, nn, torch
 from acclimate.core.facts import Facts
 from acclimate.core.types import Module, Tensor
 from acclimate.deep.base import STRENGTHS, DeepAdapter
-from acclimate.deep.losses import entropy
+from acclimate.deep.losses import entropy, kernel_widths
 from acclimate.deep.networks import mlp
 from acclimate.deep.plan import Losses
 from acclimate.deep.run import Batch, Model, Run
-from acclimate.distances.mean_discrepancy import WIDTH_FACTORS, discrepancy, gaussian_mixture
+from acclimate.distances.mean_discrepancy import discrepancy, gaussian_mixture
 from acclimate.estimator import settings
 
 MMD_WEIGHT, ENTROPY_WEIGHT = 5.0, 0.1
@@ -29,8 +28,7 @@ def fused_mmd(source: Sequence[Tensor], target: Sequence[Tensor]) -> Tensor:
 
     X, Y = (torch.cat(list(side), 1).float() for side in (source, target))
     pooled = torch.cat([X, Y]).detach()
-    median = math.sqrt(float(squares(pooled, pooled).median())) or 1.0
-    kernel = gaussian_mixture([median * factor for factor in WIDTH_FACTORS])
+    kernel = gaussian_mixture(kernel_widths(squares(pooled, pooled).mean()))
     return discrepancy(lambda A, B: kernel(squares(A, B)), X, Y, "unbiased")
 
 
