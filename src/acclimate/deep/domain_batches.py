@@ -63,11 +63,16 @@ class DomainSampler:
     of a domain's rows are drawn, and their mean scales the domain's share.
     """
 
-    def __init__(self, run: Run, rows: Array, domains: Array, weight: Array | None = None, *, side: int = 0) -> None:
+    def __init__(
+        self, run: Run, rows: Array, domains: Array, weight: Array | None = None, *, is_target: bool = False
+    ) -> None:
         weight = np.ones(len(rows)) if weight is None else weight
         self.run, (self.numbers, places) = run, np.unique(domains, return_inverse=True)
         members, counts = members_of(places), np.bincount(places)
-        size = min(run.batch_size, max(2, STEP_BATCHES * run.batch_size // min(len(counts), STEP_DOMAINS)))
+        side, at_once = int(is_target), min(len(counts), STEP_DOMAINS)
+        # Targets share one batch, as a lone target would have, for as long as that leaves each of them half of it.
+        size = max(2, run.batch_size // min(at_once, 2) if is_target else STEP_BATCHES * run.batch_size // at_once)
+        size = min(size, run.batch_size)
         # Batch normalisation needs two rows.
         self.sizes = np.minimum(counts, size) if len(rows) > 1 else np.array([2])
         shares = self.sizes * np.bincount(places, weight) / counts

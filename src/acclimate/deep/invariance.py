@@ -1,12 +1,16 @@
 """How far a model's outputs are from being the best in every domain at once."""
 
+import numpy as np
 from scipy import special
 
 from acclimate.core.backend import F, torch
-from acclimate.core.types import Tensor
+from acclimate.core.types import Array, Tensor
+from acclimate.encode.scaling import principal_projection
+from acclimate.shallow.linalg import class_means
 
 #: The chance that domains which agree are said to differ.
 FALSE_ALARMS = 0.01
+FEWEST_AXES, MOST_AXES = 8, 32
 
 
 def residuals(outputs: Tensor, y: Tensor) -> Tensor:
@@ -30,13 +34,17 @@ def invariance_penalties(outputs: Tensor, y: Tensor, domains: Tensor) -> Tensor:
     return (sums.square() - squares) / (rows * (rows - 1)).clamp_min(1)
 
 
-def widest_axes(features: Tensor, y: Tensor, shares: Tensor) -> Tensor:
-    """The fewest principal axes, one a column, that hold half of what the labels leave of the features' variance."""
-    labels = torch.stack([torch.ones_like(y), y], 1) if y.is_floating_point() else F.one_hot(y).float()
-    weighted = labels.T * shares
-    within = features - labels @ (torch.linalg.pinv(weighted @ labels, hermitian=True) @ weighted @ features)
-    variances, axes = torch.linalg.eigh((within.T * shares) @ within)
-    return axes[:, variances.cumsum(0) >= variances.sum() / 2]
+def widest_axes(features: Array, y: Array, shares: Array, rng: np.random.Generator) -> Array:
+    """Principal axes, one a column, that hold about half of what the labels leave of the features' variance."""
+    if y.dtype.kind == "f":
+        within, offsets = features - shares @ features, y - shares @ y
+        within -= np.outer(offsets, (shares * offsets) @ within / (shares @ offsets**2 or 1))
+    else:
+        within = features - class_means(features, y, shares, y.max() + 1)[0][y]
+    within *= np.sqrt(shares)[:, None]
+    axes = principal_projection(within, within[:0], MOST_AXES, rng).weights
+    enough = 1 + np.searchsorted(np.square(within @ axes).sum(axis=0).cumsum(), np.square(within).sum() / 2)
+    return axes[:, : max(enough, FEWEST_AXES)]
 
 
 def differ_by_domain(values: Tensor, domains: Tensor, shares: Tensor) -> bool:

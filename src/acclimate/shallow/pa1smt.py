@@ -15,18 +15,20 @@ from acclimate.core.types import Array
 from acclimate.encode.scaling import principal_projection
 from acclimate.estimator import Estimator, settings
 from acclimate.shallow.base import Adapter
-from acclimate.shallow.class_mixture import ClassMixture
 from acclimate.shallow.discriminant import nearness
 from acclimate.shallow.domain_scaling import moment_map
 from acclimate.shallow.labelled_rows import as_outputs
 from acclimate.shallow.linalg import mean_of
-from acclimate.shallow.several_targets import for_each_group, target_groups
+from acclimate.shallow.several_targets import each_target, estimated_shares, for_each_target, pooled
 
 #: The power of the memberships. The paper's 2 lets them sink to uniform when there are many classes.
 FUZZINESS = 1.25
 #: The weight of the penalty that empties whole rows of the codes, and what keeps a row's length from zero.
 SPARSITY, SMOOTHING = 0.01, 1e-8
-FEWEST_ROWS, LEAST_VARIANCE = 20, 0.01
+#: Keeps the probabilities from being certain where the clusters are points.
+LEAST_VARIANCE = 0.01
+#: The share of the source that the linear model may lose in classes that it mostly misses.
+HIDDEN = 0.1
 
 
 def _lengths(code: Array) -> Array:
@@ -160,16 +162,34 @@ class PA1SmT(Adapter):
             check_number(name, getattr(self, name), low=1, whole=True)
 
     def _adapt(self, problem: Problem) -> Solution:
-        groups, start = target_groups(problem, FEWEST_ROWS)[0], self._fit_head(problem)
-        targets = [problem.for_target(np.flatnonzero(groups == group)) for group in range(groups.max() + 1)]
-        embedding = self._embedding(problem)
-        centres = [mean_of(embedding(target.X_target)) for target in targets]
-        clusters = [
-            self._first_cluster(target, embedding(target.X_target) - centre, start.target)
-            for target, centre in zip(targets, centres, strict=True)
-        ]
+        problem, groups = pooled(problem)
+        targets, start, embedding = each_target(problem), self._fit_head(problem), self._embedding(problem)
+        steps = [self._first_guess(target, start.target) for target in targets]
+        X = embedding(problem.X)
+        X = X - mean_of(X, problem.weight)
+        source = self._source_weights(X, problem)
+        if _hides_classes(problem, X @ source + problem.class_shares(), start.for_source(problem.X)):
+            self.note("A least-squares model cannot separate these classes, so the first guesses were not clustered.")
+        else:
+            steps = self._clustered(source, targets, steps, embedding)
+        return for_each_target(problem, groups, Solution(start.target, start.source, targets=tuple(steps)))
+
+    def _first_guess(self, target: Problem, source_model: Step) -> Step:
+        if isinstance(self.estimator, Estimator):
+            return self._fit_head(target).target
+        matched = target.with_class_shares(estimated_shares(target)) if self.class_shares == "estimate" else target
+        return moment_map(matched).then(source_model)
+
+    def _clustered(self, source: Array, targets: list[Problem], guesses: list[Step], embedding: Affine) -> list[Step]:
+        clusters, centres = [], []
+        for target, guess in zip(targets, guesses, strict=True):
+            X, memberships = embedding(target.X_target), guess(target.X_target).astype(np.float64)
+            memberships[target.labelled] = as_outputs(target.y_labelled, target.n_classes)
+            shares = memberships.mean(axis=0) if self.class_shares == "estimate" else target.class_shares()
+            centres.append(mean_of(X))
+            clusters.append(Cluster(X - centres[-1], memberships, target.labelled, shares))
         clustering = JointClustering(
-            source=self._source_weights(embedding(problem.X), problem),
+            source=source,
             targets=clusters,
             regularization=self.regularization,
             transfer=self.transfer,
@@ -178,20 +198,7 @@ class PA1SmT(Adapter):
         for done in range(self.rounds):
             announce("Clustering the targets", done, self.rounds)
             clustering.update()
-        steps = [embedding.then(_predictor(*each)) for each in zip(clusters, centres, strict=True)]
-        return for_each_group(problem, FEWEST_ROWS, steps, start)
-
-    def _first_cluster(self, target: Problem, X: Array, source_model: Step) -> Cluster:
-        is_estimated = self.class_shares == "estimate"
-        if isinstance(self.estimator, Estimator):
-            guess = self._fit_head(target).target
-        else:
-            matched = target.with_class_shares(ClassMixture.of(target).moved().shares) if is_estimated else target
-            guess = moment_map(matched).then(source_model)
-        memberships = guess(target.X_target).astype(np.float64)
-        memberships[target.labelled] = as_outputs(target.y_labelled, target.n_classes)
-        shares = memberships.mean(axis=0) if is_estimated else target.class_shares()
-        return Cluster(X, memberships, target.labelled, shares)
+        return [embedding.then(_predictor(*each)) for each in zip(clusters, centres, strict=True)]
 
     def _embedding(self, problem: Problem) -> Affine:
         """Principal components, with a total variance of 1 in the source."""
@@ -199,11 +206,19 @@ class PA1SmT(Adapter):
         spread = np.sqrt(projection(problem.X).var(axis=0, dtype=np.float64).sum()) or 1.0
         return Affine(projection.weights / spread, np.asarray(projection.bias) / spread)
 
-    def _source_weights(self, X: Array, problem: Problem) -> Array:
-        centred = X - mean_of(X, problem.weight)
+    def _source_weights(self, centred: Array, problem: Problem) -> Array:
         weighted = centred.T * problem.weight
-        products = weighted @ centred + self.regularization * np.eye(X.shape[1])
+        products = weighted @ centred + self.regularization * np.eye(centred.shape[1])
         return np.linalg.solve(products, weighted @ as_outputs(problem.y, problem.n_classes))
+
+
+def _hides_classes(problem: Problem, linear: Array, reference: Array) -> bool:
+    """Least squares on class indicators misses a class that lies between two others, where the base model finds it."""
+    found, possible = (
+        np.bincount(problem.y, problem.weight * (outputs.argmax(axis=1) == problem.y))
+        for outputs in (linear, reference)
+    )
+    return bool((possible - found)[found < possible / 2].sum() > HIDDEN * problem.weight.sum())
 
 
 def _predictor(cluster: Cluster, centre: Array) -> Step:

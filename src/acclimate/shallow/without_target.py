@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from acclimate.core.problem import Problem, Solution
-from acclimate.estimator import Prepared
-from acclimate.shallow.method import Method
+from acclimate.estimator import Estimator, Prepared
 
 UNUSED_LABELS = (
     "The target's labels were not used: this method never sees the target. To learn from them, add those rows to the "
@@ -15,7 +14,7 @@ UNUSED_LABELS = (
 )
 
 
-class WithoutTarget(Method):
+class WithoutTarget(Estimator):
     """Drops the target before anything is encoded or scaled, so that the model cannot depend on it."""
 
     def _ignores_target(self) -> bool:

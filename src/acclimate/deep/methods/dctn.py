@@ -9,7 +9,7 @@ from acclimate.core.facts import Facts
 from acclimate.core.types import Module, Tensor
 from acclimate.deep.base import STRENGTHS
 from acclimate.deep.domain_batches import drawn, source_sampler
-from acclimate.deep.networks import discriminator
+from acclimate.deep.networks import DISCRIMINATOR_WIDTH, mlp
 from acclimate.deep.plan import Losses, Phase, Stage
 from acclimate.deep.run import Batch, Run
 from acclimate.deep.several_sources import SeveralSources
@@ -30,7 +30,8 @@ def _errors(batch: Batch, scores: Tensor, source_aim: float, target_aim: float) 
     draw = drawn(batch)
     source, target = batch.split(scores[:, draw.domains])
     own = source.gather(1, draw.place[:, None])[:, 0]
-    return (draw.means((own - source_aim).square()) + (target - target_aim).square().mean(0)) / 2
+    on_target = (batch.moment.kept["relevance"] * (target - target_aim).square()).sum(0)
+    return (draw.means((own - source_aim).square()) + on_target) / 2
 
 
 @settings
@@ -39,9 +40,11 @@ class DCTN(SeveralSources):
 
     Each discriminator tells its source from the target by least squares, and the features learn to confuse the one
     whose loss is largest. After a fifth of the steps, target rows on which the combined heads reach `confidence` train
-    every head. A source's weight follows its discriminator's loss, as in the authors' code, where the paper has a
-    weight for each row. The paper's alternating rounds share each step here, the discriminators share their hidden
-    layers, and the heads share a part. It does harm when the first guesses are mostly wrong or class shares differ.
+    every head. It does harm when the first guesses are mostly wrong or the target's class shares differ.
+
+    Departures from the paper: a source's weight follows its discriminator's loss, as in the authors' code, and is not
+    one for each row; a source is compared only with target rows that seem to be of its classes; the alternating rounds
+    share each step; and the discriminators share a layer, as the heads share a part.
 
     confidence
         The least probability at which a target row is labelled.
@@ -66,22 +69,23 @@ class DCTN(SeveralSources):
 
     def _parts(self, run: Run) -> dict[str, Any]:
         shares = run.tensor(source_sampler(run).shares)
-        return {"discriminators": discriminator(run.width, len(shares)), "shares": shares}
+        return {"discriminators": mlp(run.width, DISCRIMINATOR_WIDTH, len(shares)), "shares": shares}
 
     def _losses(self, batch: Batch, parts: Module) -> Losses:
-        batch.moment.kept["features"] = batch.all_features.detach()
+        head = batch.run.head
+        with evaluating(head):
+            probabilities = head(batch.features.target).softmax(1)
+        relevance = probabilities @ head.holds[drawn(batch).domains].T.float() + 1e-6
+        batch.moment.kept.update(features=batch.all_features.detach(), relevance=relevance / relevance.sum(0))
         scores, weight = parts.discriminators(batch.all_features), self.strength * batch.ramp
         hardest = (drawn(batch).shares * _errors(batch, scores.detach(), 1, 0)).argmax()
         losses = {"confusion": CONFUSION_WEIGHT * weight * _errors(batch, scores, 0.5, 0.5)[hardest]}
         if batch.moment.progress >= GUESSING_FROM:
-            losses["guesses"] = GUESS_WEIGHT * weight * self._guess_loss(batch)
+            losses["guesses"] = GUESS_WEIGHT * weight * self._guess_loss(batch, *probabilities.max(1))
         return losses
 
-    def _guess_loss(self, batch: Batch) -> Tensor:
-        head, features = batch.run.head, batch.features.target
-        with evaluating(head):
-            confidence, guesses = head(features).softmax(1).max(1)
-        logits = head.each(features, batch.run.tensor(drawn(batch).domains))[1]
+    def _guess_loss(self, batch: Batch, confidence: Tensor, guesses: Tensor) -> Tensor:
+        logits = batch.run.head.each(batch.features.target, batch.run.tensor(drawn(batch).domains))[1]
         losses = F.cross_entropy(logits.mT, guesses[:, None].expand(logits.shape[:2]), reduction="none")
         return (losses.mean(1) * (confidence >= self.confidence)).mean()
 

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from acclimate.core.backend import torch
+from acclimate.core.checks import to_numpy
 from acclimate.core.facts import Facts
 from acclimate.core.types import Module, Tensor
 from acclimate.deep.domain_batches import DomainSampler, drawn, source_sampler
@@ -21,7 +22,7 @@ WARM_UP, FEWEST_STEPS = 0.1, 100
 #: The penalty's weight on a batch, and on all the rows at once.
 BATCH_WEIGHT, WEIGHT = 1.0, 1e5
 #: The head's own steps, the most rows that it sees in each, and its multiple of the learning rate.
-HEAD_STEPS, HEAD_ROWS, HEAD_RATE = 200, 20_000, 3.0
+HEAD_STEPS, HEAD_ROWS, HEAD_RATE = 200, 20_000, 5.0
 
 
 class _HeadObjective:
@@ -40,7 +41,8 @@ class _HeadObjective:
 
     @cached_property
     def narrow_features(self) -> Tensor:
-        axes = widest_axes(self.features, self.y, self.shares)
+        features, y, shares = map(to_numpy, (self.features, self.y, self.shares))
+        axes = self.run.tensor(widest_axes(features, y, shares, self.run.problem.rng()))
         return self.features - (self.features - self.shares @ self.features) @ axes @ axes.T
 
     def _slopes(self, outputs: Tensor) -> Tensor:

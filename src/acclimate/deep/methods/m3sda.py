@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from acclimate.core.backend import torch
+from acclimate.core.backend import F, torch
 from acclimate.core.checks import check_number
 from acclimate.core.facts import Facts
 from acclimate.core.types import Module, Tensor
@@ -18,20 +18,26 @@ from acclimate.estimator import settings
 WEIGHT = 0.5
 
 
-def moment_distance(sources: Sequence[Tensor], target: Tensor, order: int = 2, shares: Tensor | None = None) -> Tensor:
+def moment_distance(
+    sources: Sequence[Tensor], target: Tensor, order: int = 2, shares: Tensor | None = None, y: Tensor | None = None
+) -> Tensor:
     """For each power up to `order`, the mean distance of the sources' moments from the target's and from each other.
 
-    `shares` weigh the sources.
+    `shares` weigh the sources. Given the classes `y` of all their rows, in order, each source's moments are first
+    moved to where the pooled class shares would put them.
     """
     shares = target.new_ones(len(sources)) if shares is None else shares
-    pairs = torch.outer(shares, shares).triu(1)
+    pairs, sizes = torch.outer(shares, shares).triu(1), [len(rows) for rows in sources]
     total = target.new_zeros(())
     for power in range(1, order + 1):
-        moments = torch.stack([rows.pow(power).mean(0) for rows in (*sources, target)])
+        powers = torch.cat(list(sources)).pow(power)
+        if y is not None:
+            members = F.one_hot(y).to(powers.dtype)
+            powers = powers + powers.mean(0) - members @ ((members / members.sum(0).clamp_min(1)).T @ powers)
+        moments = torch.stack([rows.mean(0) for rows in (*powers.split(sizes), target.pow(power))])
         gaps = root((moments[:-1, None] - moments).square().sum(2))
-        total = (
-            total + shares @ gaps[:, -1] / shares.sum() + (pairs * gaps[:, :-1]).sum() / pairs.sum().clamp_min(1e-30)
-        )
+        between = (pairs * gaps[:, :-1]).sum() / pairs.sum().clamp_min(1e-30)
+        total = total + shares @ gaps[:, -1] / shares.sum() + between
     return total
 
 
@@ -39,10 +45,10 @@ def moment_distance(sources: Sequence[Tensor], target: Tensor, order: int = 2, s
 class M3SDA(SeveralSources):
     """Match each source's feature moments with the target's and with the other sources', and average their heads.
 
-    The distance is divided by the root of the number of features, and ramped to `0.5 strength`. It matches features
-    whatever their class, so it does harm when the domains' class shares differ, as when one lacks classes. The heads
-    share a part, and a class is predicted by the sources that have it. This is the paper's plain variant, without the
-    pairs of opposed classifiers.
+    The distance is divided by the root of the number of features, and ramped to `0.5 strength`. It does harm when the
+    target's class shares differ from the sources'. Departures from the paper: a source's moments are corrected for its
+    own class shares, so it may lack classes; the heads share a part; and a class is predicted by the sources that have
+    it. This is the plain variant, without the pairs of opposed classifiers.
 
     order
         The highest power that is matched.
@@ -66,5 +72,6 @@ class M3SDA(SeveralSources):
 
     def _losses(self, batch: Batch, parts: Module) -> Losses:
         draw, (source, target) = drawn(batch), batch.features
-        distance = moment_distance(draw.split(source), target, self.order, draw.shares)
+        y = None if batch.run.problem.is_regression else batch.y
+        distance = moment_distance(draw.split(source), target, self.order, draw.shares, y)
         return {"moments": WEIGHT * self.strength * batch.ramp * distance / math.sqrt(batch.run.width)}

@@ -8,7 +8,7 @@ import numpy as np
 
 from acclimate.core.backend import F, torch
 from acclimate.core.facts import Facts
-from acclimate.core.problem import Solution
+from acclimate.core.problem import Problem, Solution
 from acclimate.core.types import Array, Module, Tensor
 from acclimate.deep.base import STRENGTHS, DeepAdapter
 from acclimate.deep.domain_batches import DomainSampler, members_of
@@ -17,25 +17,39 @@ from acclimate.deep.generators import decoder
 from acclimate.deep.losses import entropy, reverse_gradient
 from acclimate.deep.methods.adabn import MOST_ROWS, adapt_statistics
 from acclimate.deep.methods.entropy_minimization import entropy_of_mean
-from acclimate.deep.networks import convolutional, discriminator, perceptron
+from acclimate.deep.networks import DISCRIMINATOR_WIDTH, convolutional, mlp, perceptron
 from acclimate.deep.plan import Losses, Moment, Stage
 from acclimate.deep.run import Batch, Model, Run, Sides
 from acclimate.estimator import settings
-from acclimate.shallow.several_targets import for_each_group, target_groups
+from acclimate.shallow.several_targets import (
+    FEWEST_ROWS,
+    each_target,
+    estimated_shares,
+    for_each_target,
+    pooled,
+    target_numbers,
+)
 
 #: What the shared encoder takes of each term, and what the private one takes of the domain's.
 REBUILDING, REVERSAL, INFORMATION, PRIVATE = 0.1, 0.2, 0.1, 0.1
-#: A smaller target has no statistics worth the name, and is pooled with others.
-FEWEST_ROWS = 20
+#: A target lacks a class at under this part of the source's share, and is pooled if such classes are this much of it.
+RARE, LACKED = 0.2, 0.3
 
 
-def _groups(run: Run) -> Array:
-    return target_groups(run.problem, FEWEST_ROWS)[0]
+def _lacks_classes(target: Problem) -> bool:
+    if target.X_target.shape[0] < FEWEST_ROWS:
+        return False
+    shares = target.class_shares()
+    return bool(shares[estimated_shares(target) < RARE * shares].sum() > LACKED)
 
 
 def _has_own_statistics(run: Run) -> bool:
     """Rows that are read as they are needed cannot be sent to their targets later, so they share theirs."""
-    return run.source_body is not run.body and not isinstance(run.problem, StoredProblem) and _groups(run).any()
+    return (
+        run.source_body is not run.body
+        and not isinstance(run.problem, StoredProblem)
+        and target_numbers(run.problem).any()
+    )
 
 
 @settings
@@ -45,10 +59,10 @@ class MTDAITA(DeepAdapter):
     One classifier of the domains, the source and each target, reads both kinds. The private encoder helps it and the
     shared one works against it, while a decoder rebuilds the row from the two. The targets' predictions are made
     confident and, taken together, balanced. So it does harm when class shares are unequal or differ. All the parts
-    learn in one step, where the paper takes turns. One fit serves every target, at about twice DANN's cost.
+    learn in one step, where the paper takes turns. One fit serves every target, and costs about three of DANN's.
 
     With `domain_norm`, each target is normalised by its own statistics: name it in `predict(X, domain=...)`. Without,
-    one network serves all. Targets of under 20 rows are pooled.
+    one network serves all. Targets that have under 20 rows, or seem to lack classes, are pooled with others.
     """
 
     facts = Facts(
@@ -61,15 +75,23 @@ class MTDAITA(DeepAdapter):
     )
     _uses_target_domains = True
 
+    def _adapt(self, problem: Problem) -> Solution:
+        is_judged = problem.target_domains is not None and not isinstance(problem, StoredProblem)
+        lacking = np.array([is_judged and _lacks_classes(target) for target in each_target(problem)])
+        if lacking.any():
+            self.note(f"{lacking.sum():,} of the targets seem to lack classes, and were pooled with others.")
+        problem, groups = pooled(problem, lacking)
+        return for_each_target(problem, groups, super()._adapt(problem))
+
     def _parts(self, run: Run) -> dict[str, Any]:
         rebuilder = decoder(2 * run.width, run.inputs)
         private = (convolutional if run.inputs.kind == "pixels" else perceptron)(run.inputs.shape, run.width)
-        domains = discriminator(run.width, int(_groups(run).max()) + 2)
+        domains = mlp(run.width, DISCRIMINATOR_WIDTH, int(target_numbers(run.problem).max()) + 2)
         return {"private": private, "decoder": rebuilder, "domains": domains}
 
     def _stages(self, run: Run) -> list[Stage]:
-        groups, is_apart = _groups(run), _has_own_statistics(run)
-        sampler = DomainSampler(run, run.target_rows, groups, side=1)
+        groups, is_apart = target_numbers(run.problem), _has_own_statistics(run)
+        sampler = DomainSampler(run, run.target_rows, groups, is_target=True)
         domains = np.concatenate([np.zeros(len(run.problem.y), dtype=np.intp), 1 + groups])
 
         def of_every_domain(moment: Moment) -> Batch:
@@ -100,10 +122,10 @@ class MTDAITA(DeepAdapter):
             return super()._solution(run)
         steps = [
             self._exported(run, Model(_settled(run, run.target_rows[rows]), run.head))[1]
-            for rows in members_of(_groups(run))
+            for rows in members_of(target_numbers(run.problem))
         ]
         run.body = _settled(run, run.target_rows)
-        return for_each_group(run.problem, FEWEST_ROWS, steps, super()._solution(run))
+        return replace(super()._solution(run), targets=tuple(steps))
 
 
 def _normalised_apart(run: Run, x: Tensor, domains: Array) -> Tensor:

@@ -15,7 +15,7 @@ from acclimate.deep.base import HELD_OUT_FOLDS, JUDGED_ROWS
 from acclimate.deep.domain_batches import DomainSampler, source_domains
 from acclimate.deep.generalising import Generaliser
 from acclimate.deep.methods.adabn import adapt_statistics
-from acclimate.deep.plan import Losses, Moment, Schedule, Stage
+from acclimate.deep.plan import Losses, Moment, Stage
 from acclimate.deep.run import Batch, Run
 from acclimate.estimator import settings
 from acclimate.shallow.folds import source_folds
@@ -93,7 +93,7 @@ class SWAD(Generaliser):
     A tenth of the source is held out and scored 25 times. The window opens at the first loss that the next two do not
     beat, and closes, ending the training, at six in a row more than `0.3 strength` above that level. Batch
     normalisation is then recomputed. The mean lies in a flat minimum, which a shift disturbs less. It needs no
-    `domains`, and removes no spurious cue. It holds ten more copies of the weights while it trains.
+    `domains`, and removes no spurious cue. It ignores `schedule`, and holds ten more copies of the weights.
 
     window_
         The first step that was averaged, and the step after the last.
@@ -107,8 +107,6 @@ class SWAD(Generaliser):
         search={"strength": (0.3, 1.0, 3.0)},
     )
     saved_attributes: ClassVar[tuple[str, ...]] = (*Generaliser.saved_attributes, "window_")
-
-    schedule: Schedule = "constant"
 
     def _check_settings(self) -> None:
         super()._check_settings()
@@ -144,7 +142,7 @@ class SWAD(Generaliser):
             _recompute_statistics(nn.Sequential(run.body, run.head), training)
 
         stage = self._stage_on(training, run.steps, self._label_losses)
-        return [replace(stage, after_step=after_step), Stage("Averaging", 0, start=finish)]
+        return [replace(stage, schedule="constant", after_step=after_step), Stage("Averaging", 0, start=finish)]
 
     def _finish(self, run: Run) -> None:
         self.window_ = tuple(int(steps) for steps in run.parts.bounds[:, -1])
