@@ -36,3 +36,26 @@ def both_indexes(source: Any, rows: int, target: Any, target_rows: int) -> tuple
     if first and second and target_rows and first[1] != second[1]:
         raise InputError("The index holds dates in one domain and numbers in the other.")
     return first[0] if first else None, second[0] if second else None, (first or second or (None, False))[1]
+
+
+def order_of_domains(domains: Any, name: str) -> tuple[Array, list[str]]:
+    """Each row's domain as its place in their order, and the domains' names in that order.
+
+    Numbers, dates and ordered categories have an order. Names go as they come, if each one's rows are together.
+    """
+    domains = to_numpy(domains) if is_torch_array(domains) else domains
+    if np.ndim(domains) != 1:
+        raise InputError(f"{name} must hold one name for each row, but has shape {np.shape(domains)}.")
+    column = pd.Series(domains)
+    if missing := int(column.isna().sum()):
+        raise InputError(f"{name} is missing for {missing:,} rows.")
+    if isinstance(column.dtype, pd.CategoricalDtype) and not column.cat.ordered:
+        column = pd.Series(np.asarray(column))
+    are_names = pd.api.types.infer_dtype(column) in ("string", "mixed", "mixed-integer")
+    places, names = pd.factorize(column, sort=not are_names)
+    if are_names and (np.diff(places) < 0).any():
+        raise InputError(
+            f"The order of the names in {name} is unknown. Give numbers or an ordered pandas Categorical, or put each "
+            "domain's rows together, in order."
+        )
+    return places, list(map(str, names))
