@@ -45,6 +45,12 @@ def noisy_shortcut():
     return X + signs * shortcut, y, X_target + np.random.default_rng(1).standard_normal(signs.shape) * shortcut, y
 
 
+def loud_shortcut():
+    """The same, with three times the spread in the target."""
+    X, y, X_target, _ = noisy_shortcut()
+    return X, y, X_target * np.where(np.arange(8) > 1, 3, 1), y
+
+
 def slid():
     """The target has moved so that one class lies on the source's boundary."""
     X, y, X_target, _ = _two_classes(2, 0.2)

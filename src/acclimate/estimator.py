@@ -149,8 +149,8 @@ class Estimator(BaseEstimator):
         X = check_rows(X, "X")
         X_target = take_rows(X, slice(0)) if X_target is None else check_rows(X_target, "X_target")
         shape = shapes[0] if isinstance(X, np.ndarray) else ()
-        resizes = shape and shape != shapes[1] and isinstance(X_target, np.ndarray) and all(map(is_image, shapes))
-        if resizes:
+        are_images = shape and isinstance(X_target, np.ndarray) and all(map(is_image, shapes))
+        if resizes := are_images and shape != shapes[1] and not self.facts.heterogeneous:
             shape = common_shape(*shapes)
             X, X_target = resized(X, shapes[0], shape), resized(X_target, shapes[1], shape)
             self.note(f"The source's images are {shapes[0]} and the target's {shapes[1]}: both were made {shape}.")
@@ -213,7 +213,7 @@ class Estimator(BaseEstimator):
         if emptied := [name for name, rows in targets.items() if not len(rows)]:
             raise InputError(f"None of the images of the target {emptied[0]!r} can be read.")
         if resizes and isinstance(encoder, ArrayEncoder):
-            source_encoder = encoder = ResizingEncoder(encoder.fill, shape, shapes)
+            source_encoder, encoder = (ResizingEncoder(encoder.fill, shape, order) for order in (shapes, shapes[::-1]))
         return Prepared(X, X_target, problem, classes, source_encoder, encoder, targets)
 
     def _fit_encoders(self, X: Rows, X_target: Rows, y: Array) -> tuple[Encoder, Encoder]:

@@ -229,7 +229,7 @@ def test_mdd_has_its_closed_forms():
     }
     assert min(costs, key=costs.get) == 0.8
     assert deep.regression_disparity(main, main) == 0
-    assert deep.regression_disparity(main, (main.source + 1, main.target - 3), margin=2) == approx(-1)
+    assert deep.regression_disparity(main, (main.source + 1, main.target - 3), margin=2) == approx(2 - math.log(4))
 
 
 def test_cogan_generators_share_all_but_their_last_layer():

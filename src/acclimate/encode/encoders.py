@@ -105,6 +105,7 @@ class ResizingEncoder(ArrayEncoder):
     """For small images whose size or channels differed between the domains. It takes rows of either shape."""
 
     shape: tuple[int, ...]
+    #: Rows come flattened, so where both shapes have as many values, they are taken to have the first.
     given: tuple[tuple[int, ...], ...]
 
     @property
@@ -112,7 +113,7 @@ class ResizingEncoder(ArrayEncoder):
         return (self.n_inputs, *map(math.prod, self.given))
 
     def __call__(self, X: Rows) -> Array:
-        shape = next((shape for shape in self.given[::-1] if math.prod(shape) == X.shape[1]), self.shape)
+        shape = next((shape for shape in self.given if math.prod(shape) == X.shape[1]), self.shape)
         return super().__call__(resized(_floats(X), shape, self.shape))
 
 

@@ -56,7 +56,7 @@ class Method(Estimator):
         """Raise InputError for a setting out of range."""
 
     def _solve_prepared(self, prepared: Prepared) -> Solution:
-        self._shares_columns = prepared.encoder is prepared.source_encoder
+        self._shares_columns = not self.facts.heterogeneous or prepared.encoder is prepared.source_encoder
         if not prepared.targets:
             return self.solve(prepared.problem)
         if self._uses_target_domains:

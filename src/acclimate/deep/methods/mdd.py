@@ -15,8 +15,6 @@ from acclimate.deep.run import Batch, Run
 from acclimate.estimator import settings
 
 REVERSAL = 0.1
-#: For regression, both heads' standardised outputs are held within this, or the adversary would run away.
-BOUND = 3.0
 
 
 def margin_disparity(outputs: Sequence[Tensor], adversary: Sequence[Tensor], margin: float = 4.0) -> Tensor:
@@ -30,9 +28,9 @@ def margin_disparity(outputs: Sequence[Tensor], adversary: Sequence[Tensor], mar
 
 
 def regression_disparity(outputs: Sequence[Tensor], adversary: Sequence[Tensor], margin: float = 1.0) -> Tensor:
-    """The same by absolute gaps, for bounded outputs."""
-    source, target = (F.l1_loss(own, main.detach()) for main, own in zip(outputs, adversary, strict=True))
-    return margin * source - target
+    """The same by absolute gaps. The target's counts by its logarithm, or the adversary would run away."""
+    source, target = ((own - main.detach()).abs() for main, own in zip(outputs, adversary, strict=True))
+    return margin * source.mean() - target.log1p().mean()
 
 
 @settings
@@ -40,7 +38,8 @@ class MDD(DeepAdapter):
     """A second head learns to agree with the first on the source and to disagree on the target; the features resist.
 
     The reversal is ramped to `0.1 strength`. It does harm when class shares differ. For regression the disparity is the
-    absolute gap, and a changed range of the label is not corrected.
+    absolute gap, with `log(1 + gap)` on the target in place of bounded outputs, which stall once they reach the bound.
+    A changed range of the label is not corrected.
 
     margin
         The weight of the source's term. The default is 4, or 1 for regression.
@@ -67,5 +66,4 @@ class MDD(DeepAdapter):
         opposed = parts.adversary(reverse_gradient(batch.all_features, REVERSAL * self.strength * batch.ramp))
         if not batch.run.problem.is_regression:
             return {"disparity": margin_disparity(batch.outputs, batch.split(opposed), self.margin or 4.0)}
-        outputs, opposed = (batch.split(BOUND * (each / BOUND).tanh()) for each in (batch.all_outputs, opposed))
-        return {"disparity": regression_disparity(outputs, opposed, self.margin or 1.0)}
+        return {"disparity": regression_disparity(batch.outputs, batch.split(opposed), self.margin or 1.0)}
