@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from acclimate.auto.learners import Committee, learners_for
+from acclimate.auto.track_record import TrackRecord, source_score
 from acclimate.core.parallel import in_parallel
 from acclimate.core.problem import Problem
 from acclimate.core.steps import Blend, Step
@@ -25,7 +26,8 @@ class Learned:
     name: str
     learner: Estimator
     weight: float
-    held_out: Array
+    #: On held-out source rows.
+    score: float
     #: None if the learner was left out.
     step: Step | None
 
@@ -35,6 +37,13 @@ class Baseline:
     #: The held-out source rows, with the target.
     held: Problem
     learned: tuple[Learned, ...]
+    track: TrackRecord
+    #: The blend's outputs for the held-out rows. None if the source's rows, these too, are drawn stand-ins.
+    held_out: Array | None
+
+    @property
+    def is_stand_in(self) -> bool:
+        return self.held_out is None
 
     @property
     def kept(self) -> list[Learned]:
@@ -49,10 +58,6 @@ class Baseline:
         """Refits the same blend to another problem."""
         return Committee(learners=tuple(part.learner for part in self.kept), weights=self._weights)
 
-    @property
-    def held_out(self) -> Array:
-        return np.tensordot(self._weights, [part.held_out for part in self.kept], 1)
-
     def held_with(self, problem: Problem) -> Problem:
         """The held-out source rows with this problem's target."""
         return replace(self.held, X_target=problem.X_target, labelled=problem.labelled, y_labelled=problem.y_labelled)
@@ -60,15 +65,6 @@ class Baseline:
     @property
     def _weights(self) -> Array:
         return np.array([part.weight for part in self.kept])
-
-
-def row_scores(problem: Problem, outputs: Array) -> Array:
-    """Whether each source row is right, or its absolute error."""
-    return np.abs(outputs[:, 0] - problem.y) if problem.is_regression else 1.0 * (outputs.argmax(axis=1) == problem.y)
-
-
-def source_score(problem: Problem, outputs: Array) -> float:
-    return float(np.average(row_scores(problem, outputs), weights=problem.weight))
 
 
 def affordable_rows(problem: Problem, rows: int, cells: int) -> int:
@@ -100,7 +96,10 @@ def fit_baseline(problem: Problem) -> Baseline:
         list(zip(learners.values(), weights, strict=True)),
         "Fitting the best of them",
     )
-    return Baseline(held, tuple(map(Learned, learners, learners.values(), weights.tolist(), outputs, steps)))
+    scores = [source_score(held, own) for own in outputs]
+    learned = tuple(map(Learned, learners, learners.values(), weights.tolist(), scores, steps))
+    weights, outputs = weights[weights > 0], outputs[weights > 0]
+    return Baseline(held, learned, TrackRecord.of(held, weights, outputs), np.tensordot(weights, outputs, 1))
 
 
 def _weights(held: Problem, outputs: Array) -> Array:

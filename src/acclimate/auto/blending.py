@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from acclimate.auto import clues
-from acclimate.auto.baseline import Baseline, affordable_rows, source_score
+from acclimate.auto.baseline import Baseline, affordable_rows
 from acclimate.auto.clustered import clustered_members
 from acclimate.auto.evidence import Evidence, ramp
 from acclimate.auto.pool import Fitted, as_head_sees, blend_of, sharing
@@ -27,7 +27,6 @@ from acclimate.shallow.class_mixture import ClassMixture
 from acclimate.shallow.discriminator_weights import DiscriminatorWeights
 from acclimate.shallow.domain_scaling import DomainScaling, moment_map
 from acclimate.shallow.method import WIDEST
-from acclimate.shallow.mlls import MLLS
 from acclimate.shallow.pretrained import Pretrained
 
 #: No kind of adaptation takes more of the weight on offer than this, and one with less than the least is not fitted.
@@ -75,7 +74,7 @@ class _Pool:
         rows = affordable_rows(problem, SAMPLED_ROWS, SAMPLED_CELLS)
         self.problem, self.sample = problem, problem.sampled(rows, rows)
         self.baseline, self.evidence = baseline, evidence
-        self.score = source_score(baseline.held, baseline.held_out)
+        self.score = baseline.track.score
         #: Of the shift that class shares do not account for.
         self.strength = min(part.strength for part in (evidence.separation, evidence.after_shares) if part)
         self.members: list[Fitted] = []
@@ -139,16 +138,17 @@ class _Pool:
         on_offer = sum(member.weight for member in corrected)
         if (weight := on_offer * MOST * support) < LEAST:
             return
-        base = Pretrained(step=blend_of(sharing(corrected, 1.0)), held_out=self.baseline.held_out)
-        method = MLLS(base, shrinkage=shrinkage, preprocess=None)
+        method = self.baseline.track.share_correction(blend_of(sharing(corrected, 1.0)), shrinkage)
         member = self._fit("Class-share correction", method, self.baseline.held_with(self.sample), weight, reason)
-        self.members.append(replace(member, seen=lambda: self.sample.with_class_shares(method.target_shares_)))
+        seen = partial(self.sample.with_class_shares, method.target_shares_)
+        self.members.append(replace(member, method="MLLS", seen=seen))
         left = 1 - weight / on_offer
         self.moved, self.free = [replace(m, weight=m.weight * left) for m in self.moved], self.free * left
 
     def weigh_source(self) -> None:
         support = HEDGE * self.strength * ramp(self.evidence.separation.overlap, 0.1, 0.4)
-        if len(self.problem.y) <= REWEIGHTED_ROWS and (weight := self._take(support)):
+        # A model refitted to stand-ins would be worse than the one that saw the real rows.
+        if len(self.problem.y) <= REWEIGHTED_ROWS and not self.baseline.is_stand_in and (weight := self._take(support)):
             announce("Weighing source rows")
             method = DiscriminatorWeights(self.baseline.learner, flattening=0.5, preprocess=None)
             reason = "The source has rows like the target's, and those count for more."
@@ -163,8 +163,7 @@ class _Pool:
                 reason = "It did worse than the others on held-out source rows."
             elif not self.evidence.separation.is_real:
                 reason = "No shift was found, and it is among the best on held-out source rows."
-            score = source_score(self.baseline.held, part.held_out)
             members.append(
-                Fitted(f"Unadapted {part.name}", "NoAdaptation", part.step, self.free * part.weight, score, reason)
+                Fitted(f"Unadapted {part.name}", "NoAdaptation", part.step, self.free * part.weight, part.score, reason)
             )
         return members

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from acclimate.auto.baseline import source_score
 from acclimate.auto.evidence import ramp
 from acclimate.auto.learners import Linear
 from acclimate.auto.pool import Fitted, sharing
+from acclimate.auto.track_record import source_score
 from acclimate.auto.views import View, view_steps
 from acclimate.core.parallel import in_parallel
 from acclimate.core.problem import Problem, Solution

@@ -11,6 +11,7 @@ from acclimate.auto.baseline import fit_baseline
 from acclimate.auto.column_shift import ColumnShift, column_shifts
 from acclimate.auto.evidence import FEWEST_ROWS, Evidence, gather_evidence
 from acclimate.auto.findings import ClassShares, Diagnosis, ShiftSize
+from acclimate.auto.new_classes import NewClass, find_new_class
 from acclimate.auto.screened import Screened
 from acclimate.auto.views import narrowest
 from acclimate.core.checks import check_choice, check_rows
@@ -60,9 +61,8 @@ def diagnose(
     sample = prepared.problem.sampled(2 * CLASSIFIER_ROWS, CLASSIFIER_ROWS)
     problem = narrowest(sample, prepared.encoder.representations)
     baseline = None if problem.is_regression else fit_baseline(problem.sampled(CLASSIFIER_ROWS, CLASSIFIER_ROWS))
-    return write_up(
-        prepared, gather_evidence(problem, baseline), moved_columns(prepared), vars(reader).get("notes_", [])
-    )
+    evidence, notes = gather_evidence(problem, baseline), vars(reader).get("notes_", [])
+    return write_up(prepared, evidence, moved_columns(prepared), notes, find_new_class(problem))
 
 
 def moved_columns(prepared: Prepared) -> tuple[ColumnShift, ...]:
@@ -76,7 +76,13 @@ def moved_columns(prepared: Prepared) -> tuple[ColumnShift, ...]:
     return column_shifts(X, X_target, prepared.problem.rng(), encoder)
 
 
-def write_up(prepared: Prepared, evidence: Evidence, columns: tuple[ColumnShift, ...], notes: list[str]) -> Diagnosis:
+def write_up(
+    prepared: Prepared,
+    evidence: Evidence,
+    columns: tuple[ColumnShift, ...],
+    notes: list[str],
+    new: NewClass | None = None,
+) -> Diagnosis:
     separation, problem = evidence.separation, prepared.problem
     return Diagnosis(
         source_rows=problem.X.shape[0],
@@ -88,6 +94,7 @@ def write_up(prepared: Prepared, evidence: Evidence, columns: tuple[ColumnShift,
         columns=columns,
         class_shares=_class_shares(prepared, evidence, evidence.shares),
         notes=tuple(notes),
+        new_class=new.share if new else 0.0,
     )
 
 

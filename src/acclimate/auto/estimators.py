@@ -1,46 +1,39 @@
 """The automatic mode's two estimators."""
 
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
-from acclimate.auto.diagnosis import moved_columns, with_adapted_shares, write_up
-from acclimate.auto.doubt import conformal_thresholds, novelty_step, prediction_sets, threshold_at
-from acclimate.auto.evidence import FEWEST_ROWS
-from acclimate.auto.expectation import expected_of_other
-from acclimate.auto.findings import Diagnosis, Member, TargetResult
-from acclimate.auto.fitting import describe, evidence_for, fit_alone, fit_target
-from acclimate.auto.outcome import Description, Outcome, judged_rows, unadapted_step
-from acclimate.auto.picture import Picture, draw
-from acclimate.auto.pool import Fitted, sharing
+from acclimate.auto.answers import Answers
+from acclimate.auto.chosen import Chosen, KeptMethod, Resumed, method_for
+from acclimate.auto.column_shift import ColumnShift
+from acclimate.auto.diagnosis import moved_columns
+from acclimate.auto.doubt import prediction_sets
+from acclimate.auto.findings import Diagnosis
+from acclimate.auto.fitting import describe
+from acclimate.auto.handover import Handover, drift_since, target_summary
+from acclimate.auto.job import Job, Result
 from acclimate.auto.screened import Screened
 from acclimate.auto.sources import weigh_sources
-from acclimate.auto.to_label import worth_labelling
-from acclimate.catalogue import method_named
-from acclimate.core.checks import check_number, check_rows, check_seed, take_rows
+from acclimate.auto.stand_in import RowSummary
+from acclimate.auto.stand_in_columns import stand_in_shifts
+from acclimate.core.checks import check_seed
 from acclimate.core.errors import InputError
 from acclimate.core.facts import Facts
-from acclimate.core.labels import known_labels
 from acclimate.core.parallel import single_threaded_products
-from acclimate.core.problem import Problem, Solution, at_most
-from acclimate.core.progress import announce
-from acclimate.core.steps import Step
+from acclimate.core.problem import Solution
 from acclimate.core.types import Array
 from acclimate.estimator import Domain, Estimator, Prepared, settings
-from acclimate.selection.estimate import Estimate, averaged
-from acclimate.shallow.targets import routed
+from acclimate.selection.estimate import Estimate
+from acclimate.shallow.open_set import OpenSet
 
-DRAWN_ROWS, CONSIDERED_ROWS = 3000, 10_000
-#: Members of these methods move the target's columns.
-ALIGNING = ("DomainScaling", "LinearOT", "SelfTraining")
 SUMMARY = "Diagnoses the shift, blends adapted and unadapted models, and estimates the result"
 
 
 @settings
-class Auto(Screened):
+class Auto(Screened, Answers):
     """Find what shifted, adapt as far as the evidence goes, and say how good the predictions are likely to be.
 
     method
@@ -51,165 +44,131 @@ class Auto(Screened):
         Columns to read as free text, whatever they look like.
     encoder
         For text and images: a Hugging Face name, a folder, a list of these, or "ngrams" for no sentence encoder.
+    adaptable
+        Whether the model keeps the statistics of its source and its last target that `adapt` needs.
     """
 
     saved_attributes: ClassVar[tuple[str, ...]] = (
-        "estimate_",
-        "unadapted_estimate_",
-        "source_score_",
-        "changed_",
-        "diagnosis_",
-        "members_",
-        "sources_",
-        "targets_",
-        "domain_column_",
-        "pictures_",
-        "unadapted_step_",
-        "novelty_step_",
-        "conformal_thresholds_",
+        *(f"{name}_" for name in Result.__annotations__ if name != "step"),
+        *("sources_", "handover_", "last_target_", "kept_method_", "drift_"),
+        *("label_column_", "domain_column_", "index_column_"),
     )
 
     method: Any = None
+    adaptable: bool = True
 
     def _solve_prepared(self, prepared: Prepared) -> Solution:
-        # Small products gain nothing from threads, and on a busy machine lose much. Whole fits run in parallel.
-        with single_threaded_products():
-            return self._fit_all(prepared)
-
-    def _fit_all(self, prepared: Prepared) -> Solution:
         # Only the weights' ratios count: the learners choose their own penalties.
         given = replace(prepared.problem, weight_scale=1.0)
-        method = self._chosen_method()
-        problem, self.sources_, notes = weigh_sources(given, prepared.encoder.representations)
-        columns = moved_columns(prepared)
-        descriptions = describe(problem, prepared.encoder, [each.name for each in columns if each.change == "units"])
-        evidence = evidence_for(problem, descriptions[0])
-        self.diagnosis_: Diagnosis = write_up(prepared, evidence, columns, self.notes_)
-        if not evidence.has_rows and method is None and not len(problem.labelled):
-            notes.append(
-                f"A domain is too small, with under {FEWEST_ROWS} rows, so the model was fitted without adapting."
-            )
-        for sentence in notes:
-            self.note(sentence)
+        method = Chosen(self._method(), given, prepared.classes, self.note) if self.method is not None else None
+        read = list(self.notes_)
+        # Small products gain nothing from threads, and on a busy machine lose much. Whole fits run in parallel.
+        with single_threaded_products():
+            problem, self.sources_, notes = weigh_sources(given, prepared.encoder.representations)
+            for sentence in notes:
+                self.note(sentence)
+            columns = moved_columns(prepared)
+            descriptions = describe(problem, prepared.encoder, _in_other_units(columns))
+            result = Job(prepared, problem, descriptions, columns, read, self.note, method, self._answers_unknown).run()
+            self.handover_ = Handover.of(problem, descriptions) if self.adaptable else None
+            self.last_target_: RowSummary | None = target_summary(problem) if self.adaptable else None
+        self.kept_method_: KeptMethod | None = method.kept if method and self.adaptable else None
+        self.drift_: Diagnosis | None = None
+        return self._kept(result)
 
-        def outcome_on(rows: Array | None) -> Outcome:
-            own = problem if rows is None else problem.for_target(rows)
-            outcome = fit_target(own, descriptions, evidence if rows is None else None)
-            if method is None:
-                return outcome
-            return fit_alone(method, given if rows is None else given.for_target(rows), outcome, self.note)
+    def prepare(self, X: Any, y: Any, X_target: Any = None, *others: Any, **named: Any) -> Prepared:
+        if self.method is not None:
+            self._method()  # A method that cannot run is refused before the rows are encoded.
+        return super().prepare(X, y, X_target, *others, **named)
 
-        outcomes = {name: outcome_on(rows) for name, rows in prepared.targets.items()}
-        self.targets_ = tuple(
-            TargetResult(name, len(prepared.targets[name]), each.estimate) for name, each in outcomes.items()
-        )
-        outcome, step = self._joined(problem, prepared.targets, outcomes) if outcomes else (outcome_on(None), None)
-        step = step or outcome.step
+    def adapt(self, X_target: Any, *, y_target: Any = None, target_domain_index: Any = None) -> Self:
+        """Adapt to a target without the source's rows, from the statistics of them that the model holds.
 
-        announce("Estimating the result")
-        outputs = step(judged_rows(problem))
-        if method is None:
-            self.diagnosis_ = with_adapted_shares(self.diagnosis_, prepared, evidence, outputs)
-        self._record(problem, descriptions, outcome, outputs, has_rows=evidence.has_rows)
-        return Solution(step)
+        Each call starts again from the unadapted model, so no error builds up, and only this target's labels count.
+        `drift_` then tells how this target differs from the last one. On an error, the model stays as it was.
+        """
+        handover = self.check_adaptable()
+        last, kept, predictor = self.last_target_, self.kept_method_, self.predictor_
+        notes: list[str] = []
+        seed = check_seed(self.random_state)
+        prepared = handover.prepared(predictor, X_target, y_target, target_domain_index, seed, notes.append)
+        if self.method is not None and not kept:
+            notes.append("The chosen method needs the source's rows, so the automatic blend took its place.")
+        problem = prepared.problem
+        method = Resumed(kept, problem, notes.append) if kept else None
+        before = (predictor.step, self.estimate_) if last else None
+        with single_threaded_products():
+            columns = stand_in_shifts(prepared)
+            units = _in_other_units(columns)
+            descriptions = [each.revived(problem, predictor.encoder, units) for each in handover.descriptions]
+            result = Job(
+                prepared, problem, descriptions, columns, [], notes.append, method, self._answers_unknown, before
+            ).run()
+            drift, summary = last and drift_since(last, prepared), target_summary(problem)
+        self.notes_, self.drift_, self.last_target_ = list(dict.fromkeys(notes)), drift, summary or last
+        self.kept_method_ = method and method.kept
+        vars(self).pop("domain_column_", None)
+        diagnosis = replace(result.diagnosis, source_rows=handover.source.rows)
+        self._adopt(prepared, self._kept(replace(result, diagnosis=diagnosis)))
+        return self
 
-    def _joined(
-        self, problem: Problem, targets: dict[str, Array], outcomes: dict[str, Outcome]
-    ) -> tuple[Outcome, Step]:
-        """Several targets' outcomes as one, each counting by its rows."""
-        self.target_steps_ = {name: outcome.step for name, outcome in outcomes.items()}
-        shares = np.array([len(rows) for rows in targets.values()]) / problem.X_target.shape[0]
-        members = [
-            replace(member, name=f"For {name}: {member.name}")
-            for (name, outcome), share in zip(outcomes.items(), shares.tolist(), strict=True)
-            for member in sharing(outcome.members, share)
-        ]
-        estimate = averaged([outcome.estimate for outcome in outcomes.values()], shares)
-        largest = list(outcomes.values())[shares.argmax()]
-        return Outcome(members, estimate, largest.parts), routed(problem, targets, self.target_steps_)
-
-    def _record(
-        self, problem: Problem, descriptions: list[Description], outcome: Outcome, outputs: Array, *, has_rows: bool
-    ) -> None:
-        self.estimate_: Estimate = outcome.estimate
-        self.unadapted_step_ = unadapted_step(descriptions)
-        unadapted = self.unadapted_step_(judged_rows(problem))
-        self.unadapted_estimate_ = outcome.unadapted_estimate or expected_of_other(outcome.estimate, outputs, unadapted)
-        self.source_score_ = descriptions[0].source_score
-        changes = (
-            np.abs(outputs - unadapted) if problem.is_regression else outputs.argmax(axis=1) != unadapted.argmax(axis=1)
-        )
-        self.changed_ = float(changes.mean())
-        members = sorted(outcome.members, key=lambda member: -member.weight)
-        self.members_ = tuple(Member(m.name, m.method, float(m.weight), m.source_score, m.reason) for m in members)
-        leading = max(outcome.parts, key=lambda part: part[1])[0]
-        aligned = has_rows and sum(member.weight for member in members if member.method in ALIGNING) > 0.5
-        self.novelty_step_ = novelty_step(problem, leading, aligned=aligned)
-        self.conformal_thresholds_ = conformal_thresholds(problem, leading, outcome, outputs)
-        self.pictures_ = (
-            _pictures(problem.sampled(DRAWN_ROWS, DRAWN_ROWS).mapped(leading.step), members) if has_rows else ()
+    def check_adaptable(self) -> Handover:
+        """What the model holds of its source, or an error that says why it holds nothing."""
+        check_is_fitted(self)
+        if handover := getattr(self, "handover_", None):
+            return handover  # type: ignore[no-any-return]
+        if not hasattr(self, "handover_"):
+            cause = "it was saved by an earlier release"
+        else:
+            cause = "its source was too small" if self.adaptable else "it was fitted not to be adaptable"
+        raise InputError(
+            f"The model holds no statistics of its source, because {cause}. It still predicts. To adapt, fit it again."
         )
 
-    def _chosen_method(self) -> Estimator | None:
-        if self.method is None:
-            return None
+    def _kept(self, result: Result) -> Solution:
+        vars(self).update({f"{name}_": value for name, value in vars(result).items() if name != "step"})
+        self.estimate_: Estimate = result.estimate
+        for name in ("target_steps_", "unknown_step_"):
+            if not getattr(self, name):
+                delattr(self, name)
+        return Solution(result.step)
+
+    def _method(self) -> Estimator:
         if not isinstance(self.method, str | Estimator) or isinstance(self.method, Auto):
             raise InputError(f"method must be one of acclimate.methods() or its name, not {self.method!r}.")
-        method = method_named(self.method)() if isinstance(self.method, str) else clone(self.method)
-        if self.facts.tasks[0] not in method.facts.tasks:
-            raise InputError(f"{type(method).__name__} does {method.facts.tasks[0]} only, not {self.facts.tasks[0]}.")
-        return method
+        return method_for(self.method, self.facts.tasks[0])
 
-    def predict_unadapted(self, X: Any) -> Array:
-        """What the best model that ignores the shift predicts, for comparison."""
-        check_is_fitted(self)
-        return self.predictor_.decide(replace(self.predictor_, step=self.unadapted_step_).outputs(check_rows(X, "X")))
-
-    def unfamiliar(self, X: Any) -> Array:
-        """Whether each row is unlike anything in the source. About one source row in 200 would be flagged."""
-        check_is_fitted(self)
-        return replace(self.predictor_, step=self.novelty_step_, classes=None).outputs(check_rows(X, "X"))[:, 0] > 1
-
-    def rows_to_label(self, X: Any, count: int | None = None, *, y: Any = None) -> Array:
-        """Positions of the target rows most worth labelling, best first. `y` holds the labels known so far."""
-        check_is_fitted(self)
-        count = max(30, 3 * len(getattr(self, "classes_", ()))) if count is None else count
-        check_number("count", count, low=1, whole=True)
-        X, rng = check_rows(X, "X"), np.random.default_rng(check_seed(self.random_state))
-        known = np.zeros(X.shape[0], dtype=bool)
-        known[[] if y is None else known_labels(y, X.shape[0], "y")[0]] = True
-        rows = np.union1d(at_most(CONSIDERED_ROWS, X.shape[0], rng), np.flatnonzero(known)[:CONSIDERED_ROWS])
-        outputs = self.predictor_.outputs(take_rows(X, rows))
-        rows, outputs = rows[~np.isnan(outputs[:, 0])], outputs[~np.isnan(outputs[:, 0])]
-        encoded = self.predictor_.encoder(take_rows(X, rows))
-        return rows[worth_labelling(encoded, outputs, known[rows], count, rng)]
-
-    def threshold(self, coverage: float) -> float:
-        """The absolute error, or 1 minus the true class's probability, that this share of rows stays within."""
-        check_is_fitted(self)
-        check_number("coverage", coverage, low=0, high=1, above=True)
-        return threshold_at(self.conformal_thresholds_, coverage)
+    @property
+    def _answers_unknown(self) -> bool:
+        return getattr(self, "unknown", None) is not None
 
 
-class AutoClassifier(Auto):
-    __doc__ = Auto.__doc__
+@settings
+class AutoClassifier(Auto, OpenSet):
+    __doc__ = f"""{Auto.__doc__}unknown
+        What `predict` answers for a row that seems to be of none of the classes. None always answers with a class.
+    """
     facts = Facts(summary=SUMMARY, paper=None, shift="any", tasks=("classification",))
 
-    def predict_set(self, X: Any, coverage: float = 0.9, *, domain: Domain = "target") -> Array:
+    unknown: Any = None
+
+    def predict_set(
+        self, X: Any, coverage: float = 0.9, *, domain: Domain = "target", domain_index: Any = None
+    ) -> Array:
         """A mask, a column a class, of answers that should include the truth for this share of target rows."""
-        return prediction_sets(self.predict_proba(X, domain=domain), self.threshold(coverage))
+        return prediction_sets(self.outputs(X, domain, domain_index), self.threshold(coverage))
 
 
 class AutoRegressor(Auto):
     __doc__ = Auto.__doc__
     facts = Facts(summary=SUMMARY, paper=None, shift="any", tasks=("regression",))
 
-    def predict_interval(self, X: Any, coverage: float = 0.9, *, domain: Domain = "target") -> Array:
+    def predict_interval(
+        self, X: Any, coverage: float = 0.9, *, domain: Domain = "target", domain_index: Any = None
+    ) -> Array:
         """A low and a high column that should enclose the truth for this share of target rows."""
-        return self.predict(X, domain=domain)[:, None] + self.threshold(coverage) * np.array([-1, 1])
+        return self.outputs(X, domain, domain_index) + self.threshold(coverage) * np.array([-1, 1])
 
 
-def _pictures(sample: Problem, members: list[Fitted]) -> tuple[Picture, ...]:
-    """The domains as given, and as the heaviest member that adapts sees them."""
-    after = next((member.seen() for member in members if member.seen), sample)
-    return tuple(draw(problem.X, problem.X_target, problem.weight, problem.rng()) for problem in (sample, after))
+def _in_other_units(columns: tuple[ColumnShift, ...]) -> list[str]:
+    return [column.name for column in columns if column.change == "units"]

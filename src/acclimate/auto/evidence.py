@@ -10,12 +10,10 @@ from acclimate.auto.baseline import Baseline, affordable_rows
 from acclimate.auto.learners import SPARSE_TREE_COLUMNS, Boosted
 from acclimate.core.parallel import in_parallel
 from acclimate.core.problem import Problem
-from acclimate.core.types import Array
+from acclimate.core.types import Array, Matrix
 from acclimate.encode.encoders import Pick
 from acclimate.encode.scaling import standardizer
 from acclimate.shallow.discriminator_weights import domain_logits
-from acclimate.shallow.mlls import MLLS
-from acclimate.shallow.pretrained import Pretrained
 
 COMPARED_ROWS, COMPARED_CELLS = 2500, 4_000_000
 FEWEST_ROWS, SIGNIFICANCE = 10, 0.01
@@ -82,15 +80,16 @@ class Evidence:
         return removed and self.skill >= LEAST_SKILL
 
 
-def gather_evidence(problem: Problem, baseline: Baseline | None) -> Evidence:
+def gather_evidence(problem: Problem, baseline: Baseline | None, *, stand_in: bool = False) -> Evidence:
+    """With `stand_in`, the source's rows were drawn from a summary of the real ones."""
     if min(problem.X.shape[0], problem.X_target.shape[0]) < FEWEST_ROWS:
         return Evidence(Separation(), has_rows=False)
     rows = affordable_rows(problem, COMPARED_ROWS, COMPARED_CELLS)
     sample = problem.sampled(rows, rows)
-    separation = _separation(sample)
+    separation = _separation(sample, stand_in)
     if baseline is None or problem.is_regression:
         return Evidence(separation)
-    estimator = MLLS(Pretrained(step=baseline.step, held_out=baseline.held_out), preprocess=None)
+    estimator = baseline.track.share_correction(baseline.step)
     estimator.solve(baseline.held_with(sample))
     shares = estimator.target_shares_
     if not separation.is_real:
@@ -104,14 +103,14 @@ def gather_evidence(problem: Problem, baseline: Baseline | None) -> Evidence:
     matched = replace(
         source.with_source_rows(kept).sampled(rows, 0), X_target=sample.X_target, labelled=sample.labelled
     )
-    held = baseline.held
-    brier = np.average(((baseline.held_out - np.eye(held.n_classes)[held.y]) ** 2).sum(axis=1), weights=held.weight)
-    guessing = max(1 - held.class_shares() @ held.class_shares(), 1e-9)
-    return Evidence(separation, shares, _separation(matched), skill=float(1 - brier / guessing))
+    return Evidence(separation, shares, _separation(matched, stand_in), skill=baseline.track.skill)
 
 
-def _separation(problem: Problem) -> Separation:
-    """The better of a linear classifier, which sees small moves of many columns, and trees, which see the rest."""
+def _separation(problem: Problem, stand_in: bool) -> Separation:
+    """The better of a linear classifier, which sees small moves of many columns, and trees, which see the rest.
+
+    Trees would tell stand-ins from any real rows, so against those a classifier of the squares takes their place.
+    """
     problem = problem.mapped(standardizer(problem.X, problem.X_target))
     problem = replace(
         problem,
@@ -124,8 +123,11 @@ def _separation(problem: Problem) -> Separation:
     if sparse.issparse(problem.X):
         uses = np.bincount(np.concatenate([problem.X.indices, problem.X_target.indices]))
         common = problem.mapped(Pick(np.sort(np.argsort(-uses, kind="stable")[:SPARSE_TREE_COLUMNS]), dense=False))
-    trees = Boosted(leaves=8, rounds=40, reach=4).estimator_for(replace(common, n_classes=2))
-    logits = in_parallel(lambda job: domain_logits(*job), [(common, trees), (problem, linear)], "Measuring the shift")
+    if stand_in:
+        other = replace(common, X=_with_squares(common.X), X_target=_with_squares(common.X_target)), linear
+    else:
+        other = common, Boosted(leaves=8, rounds=40, reach=4).estimator_for(replace(common, n_classes=2))
+    logits = in_parallel(lambda job: domain_logits(*job), [other, (problem, linear)], "Measuring the shift")
     tests = [
         stats.mannwhitneyu(target, source, alternative="greater", method="asymptotic") for source, target in logits
     ]
@@ -137,6 +139,10 @@ def _separation(problem: Problem) -> Separation:
         outside=max(_outside(*pair) for pair in logits),
         overlap=float(1 / np.exp(np.minimum(target, 10)).mean().clip(min=1)),
     )
+
+
+def _with_squares(X: Matrix) -> Matrix:
+    return X if sparse.issparse(X) else np.hstack([X, np.minimum(X**2, 9) / 2 - 0.5])
 
 
 def _outside(source: Array, target: Array) -> float:

@@ -10,15 +10,14 @@ from dataclasses import replace
 import numpy as np
 from scipy import optimize, special
 
-from acclimate.auto.baseline import Baseline, row_scores
+from acclimate.auto.baseline import Baseline
 from acclimate.auto.evidence import Evidence
 from acclimate.auto.pool import Fitted
+from acclimate.auto.track_record import TrackRecord, agreement
 from acclimate.core.simplify import simplified
 from acclimate.core.steps import Step
 from acclimate.core.types import Array, Matrix
 from acclimate.selection.estimate import Estimate
-from acclimate.shallow.label_shift import calibration
-from acclimate.shallow.weighting import effective_size
 
 Z90 = 1.645
 #: The standard deviation of the true accuracy about the estimate, for a clear shift, for the share of the target
@@ -36,36 +35,31 @@ def expected_score(
     """The members take the target `rows` as they are, and the baseline takes them after `description`."""
     outputs = np.array([simplified(member.step)(rows) for member in members if member.step], dtype=np.float64)
     weights = np.array([member.weight for member in members if member.step])
-    held = baseline.held
-    scores = row_scores(held, baseline.held_out)
-    source = float(np.average(scores, weights=held.weight))
+    track, source = baseline.track, baseline.track.score
     separation = evidence.separation
     signs = np.array([separation.strength, separation.outside * separation.is_real])
     # Too few rows to look for a shift is no evidence against one.
     doubts = signs if evidence.has_rows else np.array([1.0, 0.5])
-    sampling = 1 / effective_size(held.weight) + 1 / max(rows.shape[0], 1)
-    if held.is_regression:
-        value = _expected_error(weights, outputs[:, :, 0], baseline, scores, signs)
-        spread = np.sqrt(sampling * scores.var() / max(source**2, 1e-300) + (ERROR_DOUBT @ doubts) ** 2)
+    sampling = 1 / track.rows + 1 / max(rows.shape[0], 1)
+    if baseline.held.is_regression:
+        value = _expected_error(weights, outputs[:, :, 0], track, signs)
+        spread = np.sqrt(sampling * track.variance / max(source**2, 1e-300) + (ERROR_DOUBT @ doubts) ** 2)
         return Estimate("mean_absolute_error", value, *(value * np.exp(Z90 * spread * np.array([-1, 1]))).tolist())
 
     blended = np.tensordot(weights, outputs, 1)
-    agreement, confidence = _agreement(weights, outputs), float(blended.max(axis=1).mean())
+    agreed, confidence = agreement(weights, outputs), float(blended.max(axis=1).mean())
     if evidence.shares_explain:
         # The corrected probabilities are calibrated, and nothing else has changed.
         value, doubts = confidence, doubts * [0.5, 0]
     else:
-        kept = baseline.kept
-        usual = _agreement(np.array([part.weight for part in kept]), np.array([part.held_out for part in kept]))
         # Two signs that err in different ways: whether the members still agree, and how sure the blend is.
-        found = [source * min(agreement / usual, 1.01) ** 2, confidence]
+        found = [source * min(agreed / track.accord, 1.01) ** 2, confidence]
         if any(member.method == "SelfTraining" for member in members):
             # Self-training breeds both agreement and confidence, so the calibrated unadapted model gets a say.
-            calibrate = calibration(baseline.held_out, held.y, held.weight)
-            found.append(_chance_right(calibrate(baseline.step(description(rows)).astype(np.float64)), blended))
+            found.append(_chance_right(track.calibrate(baseline.step(description(rows)).astype(np.float64)), blended))
         shifted = np.mean(found)
         value = source + signs[0] * (min(float(shifted), 1) - source)
-    widening = ACCURACY_DOUBT @ [*doubts, doubts[0] * (1 - agreement)]
+    widening = ACCURACY_DOUBT @ [*doubts, doubts[0] * (1 - agreed)]
     return _accuracy_interval(float(value), sampling, float(widening))
 
 
@@ -76,24 +70,16 @@ def _accuracy_interval(value: float, sampling: float, widening: float) -> Estima
     return Estimate("accuracy", value, float(max(min(centre, value) - below, 0)), float(min(value + above, 1)))
 
 
-def _agreement(weights: Array, outputs: Array) -> float:
-    """How often a member, drawn by weight, gives the blend's answer."""
-    return float(weights @ (outputs.argmax(axis=2) == np.tensordot(weights, outputs, 1).argmax(axis=1)).mean(axis=1))
-
-
 def _chance_right(belief: Array, outputs: Array) -> float:
     return float(belief[np.arange(len(belief)), outputs.argmax(axis=1)].mean())
 
 
-def _expected_error(weights: Array, outputs: Array, baseline: Baseline, errors: Array, signs: Array) -> float:
-    held, predicted = baseline.held, baseline.held_out[:, 0]
-    blended, source = weights @ outputs, np.average(errors, weights=held.weight)
+def _expected_error(weights: Array, outputs: Array, track: TrackRecord, signs: Array) -> float:
+    blended, source = weights @ outputs, track.score
     # Errors often grow with the value predicted.
-    bins = np.array_split(np.argsort(predicted), int(np.clip(len(errors) // 30, 1, 8)))
-    local = np.interp(blended, [predicted[rows].mean() for rows in bins], [errors[rows].mean() for rows in bins]).mean()
-    usual = sum(part.weight * np.abs(part.held_out[:, 0] - predicted).mean() for part in baseline.kept)
-    discord = max(weights @ np.abs(outputs - blended).mean(axis=1) - usual, 0)
-    shifted = np.linalg.norm([max(local, source), MOVE_SHARE * (blended.mean() - predicted.mean()), 1.5 * discord])
+    local = source if track.error_curve is None else np.interp(blended, *track.error_curve).mean()
+    discord = max(weights @ np.abs(outputs - blended).mean(axis=1) - track.accord, 0)
+    shifted = np.linalg.norm([max(local, source), MOVE_SHARE * (blended.mean() - track.mean_output[0]), 1.5 * discord])
     return float((source + signs[0] * (shifted - source)) * (1 + ERROR_GROWTH @ signs))
 
 

@@ -41,6 +41,8 @@ class Diagnosis:
     class_shares: ClassShares | None
     #: Columns left out, columns that copy the label, and the like.
     notes: tuple[str, ...]
+    #: The share of target rows that seem to be of a class that the source lacks. Zero is no proof that there is none.
+    new_class: float = 0.0
 
     def __str__(self) -> str:
         from acclimate.auto.wording import describe_diagnosis

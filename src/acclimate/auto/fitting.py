@@ -1,46 +1,38 @@
 """The automatic mode's fit, stage by stage."""
 
-from collections.abc import Callable
-
 import numpy as np
 from scipy import sparse
-from sklearn.base import clone
 
-from acclimate.auto.baseline import fit_baseline, source_score
+from acclimate.auto.baseline import fit_baseline
 from acclimate.auto.blending import Roles
+from acclimate.auto.doubt import remoteness_step
 from acclimate.auto.evidence import Evidence, gather_evidence
-from acclimate.auto.expectation import expected_of_other
 from acclimate.auto.few_labels import with_labels
-from acclimate.auto.outcome import Description, Outcome, adapt, judged_rows, unadapted_step
-from acclimate.auto.pool import Fitted, as_head_sees
+from acclimate.auto.outcome import Description, Outcome, adapt
 from acclimate.core.problem import Problem
-from acclimate.core.progress import announce
-from acclimate.core.types import Array
+from acclimate.core.steps import Step
 from acclimate.encode.encoders import ArrayEncoder, Encoder, Pick, TableEncoder
-from acclimate.estimator import Estimator
-from acclimate.shallow.folds import source_folds
 
-TRIED_ROWS = 3000
 #: Sparse rows with no more columns, and cells, than this are treated as dense, which more members can take.
 NARROW, NARROW_CELLS = 64, 20_000_000
 
 
 def describe(problem: Problem, encoder: Encoder, in_other_units: list[str]) -> list[Description]:
     """Each description of the rows with its unadapted model, the best on the source first."""
-    masks = _column_masks(encoder, in_other_units)
-    masks = sparse.csr_array(masks) if sparse.issparse(problem.X) else masks
     descriptions = []
     for name, step in encoder.representations.items():
-        width = step(masks).shape[1]
-        if sparse.issparse(step(masks)) and width <= NARROW and width * len(problem.y) <= NARROW_CELLS:
-            step = step.then(Pick(np.arange(width), dense=True))
-        picked = step(masks)
-        roles = Roles(*(picked.toarray() if sparse.issparse(picked) else picked) != 0)
-        descriptions.append(Description(name, step, roles, fit_baseline(problem.without_labels().mapped(step))))
+        row = step(problem.X[:1])
+        if sparse.issparse(row) and row.shape[1] <= NARROW and row.shape[1] * len(problem.y) <= NARROW_CELLS:
+            step = step.then(Pick(np.arange(row.shape[1]), dense=True))
+        roles, baseline = (
+            roles_of(step, problem, encoder, in_other_units),
+            fit_baseline(problem.without_labels().mapped(step)),
+        )
+        descriptions.append(Description(name, step, roles, baseline, remoteness_step(problem, step, roles.flags)))
     return sorted(descriptions, key=lambda description: description.source_loss)
 
 
-def _column_masks(encoder: Encoder, in_other_units: list[str]) -> Array:
+def roles_of(description: Step, problem: Problem, encoder: Encoder, in_other_units: list[str]) -> Roles:
     masks = np.zeros((2, encoder.width), dtype=np.float32)
     if isinstance(encoder, TableEncoder):
         masks[0] = np.repeat(
@@ -49,11 +41,13 @@ def _column_masks(encoder: Encoder, in_other_units: list[str]) -> Array:
         masks[1, [encoder.positions[name] for name in in_other_units]] = 1
     elif isinstance(encoder, ArrayEncoder):
         masks[1, [int(name) for name in in_other_units]] = 1
-    return masks
+    picked = description(sparse.csr_array(masks) if sparse.issparse(problem.X) else masks)
+    return Roles(*(picked.toarray() if sparse.issparse(picked) else picked) != 0)
 
 
 def evidence_for(problem: Problem, description: Description) -> Evidence:
-    return gather_evidence(problem.without_labels().mapped(description.step), description.baseline)
+    baseline = description.baseline
+    return gather_evidence(problem.without_labels().mapped(description.step), baseline, stand_in=baseline.is_stand_in)
 
 
 def fit_target(problem: Problem, descriptions: list[Description], first: Evidence | None = None) -> Outcome:
@@ -64,26 +58,3 @@ def fit_target(problem: Problem, descriptions: list[Description], first: Evidenc
     ]
     outcome = adapt(problem.without_labels(), descriptions, evidences)
     return with_labels(problem, outcome) if len(problem.labelled) else outcome
-
-
-def fit_alone(method: Estimator, problem: Problem, blend: Outcome, note: Callable[[str], None]) -> Outcome:
-    """One method in place of the blend, which judges it. It gets the description that the blend trusts most."""
-    name, fitted = type(method).__name__, clone(method)
-    announce(f"Fitting {name}")
-    description = max(blend.parts, key=lambda part: part[1])[0].step
-    described = problem.mapped(description)
-    solution = fitted.solve(described)
-    step = description.then(solution.target)
-    for sentence in vars(fitted).get("notes_", []):
-        note(sentence)
-    sample = described.sampled(TRIED_ROWS, TRIED_ROWS)
-    held = source_folds(sample, 4) == 0
-    tried = clone(method).solve(sample.with_source_rows(np.flatnonzero(~held)))
-    score = source_score(sample.with_source_rows(np.flatnonzero(held)), tried.for_source(sample.X[held]))
-    member = Fitted(name, name, step, 1.0, score, "You chose it.", lambda: as_head_sees(method, sample, solution))
-    rows = judged_rows(problem)
-    estimate = expected_of_other(blend.estimate, blend.step(rows), step(rows))
-    unadapted = expected_of_other(
-        blend.estimate, blend.step(rows), unadapted_step([part for part, *_ in blend.parts])(rows)
-    )
-    return Outcome([member], estimate, blend.parts, unadapted_estimate=unadapted)

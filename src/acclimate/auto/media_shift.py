@@ -40,7 +40,7 @@ class MediaShift:
         self.gaps = float(source.isna().mean()), float(target.isna().mean())
         self._cells = [part.iloc[at_most(COMPARED_ROWS, len(part), rng)] for part in (source, target)]
         self._features = list(map(column.features, self._cells))
-        self.size = _held_out_size(self._features[0], self._features[1], tests, rng)
+        self.size = held_out_size(self._features[0], self._features[1], tests, rng)
 
     def findings(self) -> tuple[str, Histogram | None]:
         """Words that complete "In the target, the column is ...", and for text the shares of rows that use some."""
@@ -63,7 +63,7 @@ class MediaShift:
         return f"different in look ({joined(words)})" if words else "different in content or style"
 
 
-def _held_out_size(source: Matrix, target: Matrix, tests: int, rng: np.random.Generator) -> float:
+def held_out_size(source: Matrix, target: Matrix, tests: int, rng: np.random.Generator) -> float:
     """The effect size along the gap between the domains' means, found on half of the rows and judged on the rest."""
     halves = [np.array_split(rng.permutation(part.shape[0]), 2) for part in (source, target)]
     means = [

@@ -5,19 +5,21 @@ from functools import cached_property
 
 import numpy as np
 
-from acclimate.auto.baseline import Baseline, source_score
+from acclimate.auto.baseline import Baseline
 from acclimate.auto.blending import Roles, blend_members
 from acclimate.auto.evidence import Evidence
 from acclimate.auto.expectation import expected_score
 from acclimate.auto.pool import Fitted, blend_of, sharing
 from acclimate.core.problem import Problem
 from acclimate.core.simplify import simplified
-from acclimate.core.steps import Blend, Step
+from acclimate.core.steps import IDENTITY, Blend, Chain, IndexedStep, Step
 from acclimate.core.types import Array
 from acclimate.selection.estimate import Estimate, averaged
 
 #: The target rows on which a blend is judged.
 JUDGED_ROWS = 10_000
+#: Members of these methods move the target's columns.
+ALIGNING = ("DomainScaling", "LinearOT", "SelfTraining")
 #: A description's weight falls by e for each quarter by which its expected error exceeds the least.
 SHARPNESS, LEAST_WEIGHT = 4, 0.08
 
@@ -30,10 +32,12 @@ class Description:
     step: Step
     roles: Roles
     baseline: Baseline
+    #: From described rows to a column that exceeds 1 for a row unlike the source's.
+    remoteness: Step
 
     @property
     def source_score(self) -> float:
-        return source_score(self.baseline.held, self.baseline.held_out)
+        return self.baseline.track.score
 
     @property
     def source_loss(self) -> float:
@@ -61,10 +65,12 @@ class Outcome:
     target_scores: Array | None = None
     #: Set if the unadapted model is better judged by another model than by these members.
     unadapted_estimate: Estimate | None = None
+    #: Set if the members' weights differ from row to row.
+    whole: Step | None = None
 
     @cached_property
     def step(self) -> Step:
-        return simplified(blend_of(self.members))
+        return self.whole or simplified(blend_of(self.members))
 
     def refitted(self, problem: Problem) -> list[Fitted]:
         """The same descriptions and evidence, with members fitted afresh: for when labels are added."""
@@ -74,6 +80,15 @@ class Outcome:
 def judged_rows(problem: Problem) -> Array:
     rows = problem.sampled(len(problem.y), JUDGED_ROWS).X_target
     return rows if rows.shape[0] else problem.X[:JUDGED_ROWS]
+
+
+def judged_outputs(step: Step, problem: Problem) -> Array:
+    """The outputs for `judged_rows`, by their index if the step can use it."""
+    *before, last = step.steps if isinstance(step, Chain) and step.steps else (step,)
+    if problem.target_index is None or not problem.X_target.shape[0] or not isinstance(last, IndexedStep):
+        return step(judged_rows(problem))
+    sample = problem.sampled(len(problem.y), JUDGED_ROWS)
+    return last.given(IDENTITY.then(*before)(sample.X_target), np.asarray(sample.target_index))
 
 
 def adapt(problem: Problem, descriptions: list[Description], evidences: list[Evidence]) -> Outcome:

@@ -25,6 +25,7 @@ def describe_diagnosis(diagnosis: Diagnosis) -> list[str]:
         lines.append(columns_sentence(diagnosis))
         lines += [f"{column_sentence(column)}." for column in moved[:NAMED_COLUMNS]]
         lines += filter(None, [unseen_sentence(diagnosis), shares_sentence(diagnosis), outside_sentence(diagnosis)])
+        lines += filter(None, [new_class_sentence(diagnosis)])
     return [*lines, *diagnosis.notes, UNKNOWABLE]
 
 
@@ -100,6 +101,25 @@ def _largest_change(shares: ClassShares) -> str:
     return (
         f"class {quoted(shares.classes[most])} seems to be {percent(shares.target[most])} of the target, "
         f"and is {percent(shares.source[most])} of the source"
+    )
+
+
+def new_class_sentence(diagnosis: Diagnosis) -> str:
+    if not diagnosis.new_class:
+        return ""
+    return (
+        f"The target seems to hold a new class: about {percent(diagnosis.new_class)} of its rows form a group apart "
+        "from all of the source's classes."
+    )
+
+
+def drift_sentence(drift: Diagnosis) -> str:
+    """For a diagnosis whose source is the last batch."""
+    if drift.size == "unknown":
+        return "This batch is too small to tell whether it drifted from the last."
+    moved = [] if drift.size == "negligible" else moved_columns(drift)
+    return " ".join(
+        [f"The drift since the last batch is {drift.size}.", *(f"{column_sentence(c)}." for c in moved[:2])]
     )
 
 

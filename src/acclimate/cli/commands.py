@@ -1,5 +1,6 @@
 """The commands and their options. Each imports its work only when it runs, which keeps --help quick."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -38,6 +39,18 @@ Encoders = Annotated[
         help="For text or images: a Hugging Face model or a folder, or ngrams for none. Repeatable, to blend several.",
     ),
 ]
+Model = Annotated[Path, Argument(metavar="MODEL", help="A model file, or the folder that fit or adapt wrote.")]
+Out = Annotated[Path, Option(metavar="DIR", help="The folder for the predictions, model, report and summary.")]
+Index = Annotated[
+    str | None, Option(metavar="COLUMN", help="Numbers or dates along which the rows drift, such as time or age.")
+]
+Labels = Annotated[
+    list[Path] | None, Option(metavar="FILE", help="A filled-in to_label.csv from another folder. Repeatable.")
+]
+LearnLabels = Annotated[
+    bool, Option("--learn-target-labels", help="Learn from a fully labelled target, rather than score on it.")
+]
+Trust = Annotated[bool, Option("--trust", help="Let a model that holds its author's own estimator run code.")]
 Json = Annotated[bool, Option("--json", help="Print JSON in place of sentences.")]
 
 
@@ -59,25 +72,35 @@ def start(
 @app.command()
 @with_options(roles=column_options, doubts=doubt_options, reading=file_options)
 def fit(
-    sources: Sources,
-    target: Target,
+    paths: Annotated[
+        list[Path],
+        Argument(
+            metavar="SOURCE... [TARGET]",
+            help="The labelled rows, then the rows to predict: CSV, TSV, Excel, Parquet, .npz, or folders of images. "
+            "A source alone gives a model to hand over, for adapt.",
+        ),
+    ],
     *,
-    out: Annotated[Path, Option(metavar="DIR", help="The folder for the predictions, model, report and summary.")],
+    out: Out,
     roles: "Roles",
+    index: Index = None,
     method: Annotated[str | None, Option(metavar="NAME", help="One method in place of the automatic blend.")] = None,
+    settings: Annotated[
+        list[str] | None, Option("--set", metavar="NAME=VALUE", help="A setting of that method. Repeatable.")
+    ] = None,
+    no_target: Annotated[bool, Option("--no-target", help="Take every path for a source.")] = False,
     more_targets: Annotated[
         list[Path] | None,
         Option("--target", metavar="PATH", help="A further target, adapted to on its own. Repeatable."),
     ] = None,
-    labels: Annotated[
-        list[Path] | None, Option(metavar="FILE", help="A filled-in to_label.csv from another folder. Repeatable.")
-    ] = None,
+    labels: Labels = None,
     encoder: Encoders = None,
     doubts: "Doubt",
     thumbnails: Annotated[bool, Option("--thumbnails", help="Put small copies of some images in the report.")] = False,
-    learn_target_labels: Annotated[
-        bool, Option("--learn-target-labels", help="Learn from a fully labelled target, rather than score on it.")
-    ] = False,
+    learn_target_labels: LearnLabels = False,
+    adaptable: Annotated[
+        bool, Option("--adaptable/--not-adaptable", help="Whether the model keeps the statistics that adapt needs.")
+    ] = True,
     seed: Seed = 0,
     json: Json = False,
     reading: "Reading",
@@ -86,12 +109,15 @@ def fit(
     with terminal.working():
         from acclimate.cli.fit import FitJob, fit_into
 
+        split = len(paths) if no_target or len(paths) == 1 else -1
         job = FitJob(
-            sources,
-            [target, *(more_targets or ())],
-            roles,
-            reading,
+            sources=paths[:split],
+            targets=[*paths[split:], *(more_targets or ())],
+            roles=replace(roles, index=index),
+            reading=reading,
             method=method,
+            settings=settings or (),
+            adaptable=adaptable,
             encoders=encoder or (),
             labels=labels or (),
             learn_target_labels=learn_target_labels,
@@ -105,16 +131,54 @@ def fit(
 
 @app.command()
 @with_options(doubts=doubt_options, reading=file_options)
+def adapt(
+    model: Model,
+    target: Target,
+    *,
+    out: Out,
+    label: Annotated[
+        str | None, Option(metavar="COLUMN", help="The target's labels, if it has any. Default: as in the fit.")
+    ] = None,
+    index: Index = None,
+    labels: Labels = None,
+    doubts: "Doubt",
+    learn_target_labels: LearnLabels = False,
+    trust: Trust = False,
+    seed: Seed = 0,
+    json: Json = False,
+    reading: "Reading",
+) -> None:
+    """Adapt a saved model to a target, without its source."""
+    with terminal.working():
+        from acclimate.cli.adapt import AdaptJob, adapt_into
+
+        job = AdaptJob(
+            model=model,
+            targets=[target],
+            reading=reading,
+            label=label,
+            index=index,
+            labels=labels or (),
+            learn_target_labels=learn_target_labels,
+            doubt=doubts,
+            trust=trust,
+            seed=seed,
+        )
+        findings = adapt_into(out, job)
+    terminal.show(findings, json)
+
+
+@app.command()
+@with_options(doubts=doubt_options, reading=file_options)
 def predict(
-    model: Annotated[Path, Argument(metavar="MODEL", help="A model file, or the folder that fit wrote.")],
+    model: Model,
     data: Annotated[Path, Argument(metavar="DATA", help="Rows like the target's, as many as you like.")],
     *,
     out: Annotated[Path, Option(metavar="FILE", help="The CSV file to write.")],
     target: Annotated[str | None, Option(metavar="NAME", help="Which of several targets the rows come from.")] = None,
+    index: Index = None,
     doubts: "Doubt",
-    trust: Annotated[
-        bool, Option("--trust", help="Let a model that holds its author's own estimator run code.")
-    ] = False,
+    trust: Trust = False,
     json: Json = False,
     reading: "Reading",
 ) -> None:
@@ -122,7 +186,7 @@ def predict(
     with terminal.working():
         from acclimate.cli.predict import predict_into
 
-        findings = predict_into(out, model, data, reading, target=target, doubt=doubts, trust=trust)
+        findings = predict_into(out, model, data, reading, target=target, index_column=index, doubt=doubts, trust=trust)
     terminal.show(findings, json)
 
 

@@ -3,7 +3,8 @@
 import shlex
 from pathlib import Path
 
-from acclimate.cli.fit import RESULTS, FitJob, run_job, written_lines
+from acclimate.cli.fit import FitJob, run_job
+from acclimate.cli.target_job import RESULTS, written_lines
 from acclimate.cli.terminal import Findings, table_lines
 from acclimate.datasets import demo_shift
 from acclimate.io.domains import Roles
@@ -17,7 +18,9 @@ FILES = RESULTS | {SOURCE: "the labelled rows", TARGET: "the rows to predict; th
 def demo_into(folder: Path) -> Findings:
     shift = demo_shift()
     with writing_results(folder, list(FILES)) as results:
-        job = FitJob([results.scratch / SOURCE], [results.scratch / TARGET], Roles(label=shift.label))
+        job = FitJob(
+            sources=[results.scratch / SOURCE], targets=[results.scratch / TARGET], roles=Roles(label=shift.label)
+        )
         shift.source.to_csv(job.sources[0], index=False)
         shift.target.to_csv(job.targets[0], index=False)
         run, _ = run_job(job, job.open(), results.scratch)

@@ -1,5 +1,6 @@
-"""The columns that say how far to trust each prediction."""
+"""What says how far to trust each prediction: further columns, and the answer "unknown"."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,9 +9,16 @@ import numpy as np
 from acclimate.auto.doubt import prediction_sets
 from acclimate.core.errors import InputError
 from acclimate.core.types import Array, Rows
+from acclimate.io.predictions import Predicted
+from acclimate.io.table import Block, distinct
+from acclimate.shallow.open_set import LIKELIER
 
 #: Between the classes of a set.
 SEPARATOR = " | "
+
+
+def unknown_label(classes: Iterable[object]) -> str:
+    return distinct(["unknown"], taken=map(str, classes))[0]
 
 
 @dataclass(frozen=True)
@@ -19,14 +27,33 @@ class Doubt:
 
     flag: bool = False
     coverage: float | None = None
+    unknown: bool = False
 
-    def check(self, model: Any) -> None:
+    def apply(self, model: Any) -> None:
+        """Check that a saved model can give it, and let the model answer "unknown" if that is wanted."""
         if (self.flag or self.coverage) and not hasattr(model, "unfamiliar"):
             raise InputError(
                 f"--doubt and --coverage need a model of the automatic mode, not a {type(model).__name__}."
             )
 
-    def columns(self, model: Any, rows: Rows, outputs: Array) -> dict[str, list[str]]:
+        if self.unknown:
+            if model.task_ == "regression":
+                raise InputError("--unknown needs classes, and the task is regression.")
+            if not hasattr(model, "unknown_step_"):
+                raise InputError(
+                    "This model cannot answer unknown. Fit it again, with the automatic mode or an open-set method."
+                )
+            model.unknown = unknown_label(model.classes_.tolist()) if model.unknown is None else model.unknown
+
+    def predicted(self, model: Any, block: Block | None, rows: Rows, outputs: Array) -> Predicted:
+        columns = self._columns(model, rows, outputs)
+        if getattr(model, "unknown", None) is None:
+            return Predicted(block, outputs, columns)
+        chances = model.unknown_probability(rows)
+        columns["unknown_probability"] = [f"{chance:.6f}" for chance in chances.tolist()]
+        return Predicted(block, outputs, columns, chances > LIKELIER, model.unknown)
+
+    def _columns(self, model: Any, rows: Rows, outputs: Array) -> dict[str, list[str]]:
         columns = {}
         if self.flag:
             columns["unfamiliar"] = [str(flag).lower() for flag in model.unfamiliar(rows).tolist()]

@@ -1,22 +1,34 @@
 """The method list, derived from what each method declares."""
 
+from typing import get_args
+
 from acclimate.catalogue import methods
 from acclimate.cli.terminal import Findings, table_lines
+from acclimate.core.facts import Setting
 
 
 def list_methods() -> Findings:
-    facts = {name: method.facts for name, method in methods().items()}
-    fields = ("summary", "paper", "shift", "setting", "tasks", "heterogeneous")
-    lines = []
-    for setting in sorted({about.setting for about in facts.values()}, key=lambda name: (name != "unsupervised", name)):
+    listed, fields, lines = methods(), ("summary", "paper", "shift", "setting", "tasks", "heterogeneous"), []
+    for setting in get_args(Setting):
         rows = [
-            (name, about.shift, about.summary + ("" if len(about.tasks) > 1 else f" ({about.tasks[0]} only)"))
-            for name, about in facts.items()
-            if about.setting == setting
+            (
+                name,
+                method.extra or "",
+                about.shift,
+                about.summary + f" ({about.tasks[0]} only)" * (len(about.tasks) < 2),
+            )
+            for name, method in listed.items()
+            if (about := method.facts).setting == setting
         ]
-        lines += [f"{setting.capitalize()}:", *table_lines([("NAME", "SHIFT", "WHAT IT DOES"), *rows]), ""]
-    lines.append(
-        "Run one with: acclimate fit SOURCE TARGET --method NAME --out DIR. The default is an automatic blend."
-    )
-    data = [{"name": name, **{field: getattr(about, field) for field in fields}} for name, about in facts.items()]
+        if rows:
+            table = [("NAME", "EXTRA", "SHIFT", "WHAT IT DOES"), *sorted(rows, key=lambda row: row[1])]
+            lines += [f"{setting.capitalize()}:", *table_lines(table), ""]
+    lines += [
+        "Run one with: acclimate fit SOURCE TARGET --method NAME --out DIR. The default is an automatic blend.",
+        "A method with an EXTRA needs it installed to be fitted, as in: pip install '.[deep]'",
+    ]
+    data = [
+        {"name": name, **{field: getattr(method.facts, field) for field in fields}, "extra": method.extra}
+        for name, method in listed.items()
+    ]
     return Findings(lines, data)

@@ -75,10 +75,13 @@ def doubt_options(
         float | None,
         Option(metavar="SHARE", min=0.01, max=0.99, help="Add a set of classes, or a range, that is right this often."),
     ] = None,
+    unknown: Annotated[
+        bool, Option("--unknown", help="Answer unknown for a row that seems to be of a new class.")
+    ] = False,
 ) -> "Doubt":
     from acclimate.cli.doubt import Doubt
 
-    return Doubt(doubt, coverage)
+    return Doubt(doubt, coverage, unknown)
 
 
 def with_options(**groups: Callable[..., object]) -> Callable[[Command], Command]:

@@ -6,30 +6,38 @@ from pathlib import Path
 import numpy as np
 
 from acclimate.auto.phrases import counted
-from acclimate.catalogue import load
 from acclimate.cli.doubt import Doubt
+from acclimate.cli.saved_model import open_model, schema_of
 from acclimate.cli.terminal import Findings
 from acclimate.core.errors import InputError, listed
 from acclimate.core.progress import announce
-from acclimate.encode.columns import CategoryColumn
-from acclimate.encode.encoders import Encoder, TableEncoder
+from acclimate.core.steps import Chain, IndexedStep
+from acclimate.core.types import ColumnKind
+from acclimate.encode.encoders import TableEncoder
 from acclimate.encode.unreadable import unreadable_names, unreadable_sentence
 from acclimate.estimator import Estimator
-from acclimate.io.domains import Schema, stream_rows
+from acclimate.io.domains import stream_rows
 from acclimate.io.files import ARRAYS, PARQUET, UNREAD, WORKBOOKS, DataFile, has_column, notes_on, open_data
 from acclimate.io.predictions import Predicted, write_predictions
-from acclimate.io.results import MODEL, writing_results
+from acclimate.io.results import writing_results
 from acclimate.io.table import Reading
 
 
 def predict_into(
-    out: Path, model_path: Path, data: Path, reading: Reading, *, target: str | None, doubt: Doubt, trust: bool
+    out: Path,
+    model_path: Path,
+    data: Path,
+    reading: Reading,
+    *,
+    target: str | None,
+    index_column: str | None,
+    doubt: Doubt,
+    trust: bool,
 ) -> Findings:
     if out.is_dir() or out.suffix.lower() in (*ARRAYS, *PARQUET, *UNREAD, *WORKBOOKS, ".tsv", ".gz"):
         raise InputError(f"Predictions are written as CSV, so --out must name a .csv file, not {out}.")
-    model_path = model_path / MODEL if model_path.is_dir() else model_path
-    model = load(model_path, trust=trust)
-    doubt.check(model)
+    model, model_path = open_model(model_path, trust=trust)
+    doubt.apply(model)
     predictor, file = model.predictor_, open_data(data, reading)
     targets = list(getattr(model, "target_steps_", ()))
     if target is not None and target not in targets:
@@ -37,7 +45,8 @@ def predict_into(
         raise InputError(f"The model has no target {target!r}: {known}.")
     encoder, column = predictor.encoder, None if target else _domain_column(model, file)
     names = encoder.names if isinstance(encoder, TableEncoder) else ()
-    if targets and not (target or column):
+    index = _index_column(model, file, index_column)
+    if targets and not (target or column) and model.facts.setting != "stream":
         file.notes.append(
             f"Each row went to the target that it resembles. To name one of {listed(targets)}, pass --target."
         )
@@ -45,11 +54,15 @@ def predict_into(
 
     def predicted() -> Iterator[Predicted]:
         done = 0
-        for block, rows, domains in stream_rows(file, _schema(encoder), names, encoder.input_widths, reading, column):
+        aside: dict[str, ColumnKind] = {column: "category"} if column else {}
+        for block, rows, values in stream_rows(
+            file, schema_of(encoder), names, encoder.input_widths, reading, aside | index
+        ):
             announce("Predicting rows", done)
-            outputs = model.outputs(rows, target or domains) if target or column else predictor.outputs(rows)
+            places = next((values[name] for name in index), None)
+            outputs = model.outputs(rows, values[column] if column else target or "target", places)
             unreadable.extend(unreadable_names(encoder, rows, np.flatnonzero(np.isnan(outputs[:, 0])), first=done))
-            yield Predicted(block, outputs, doubt.columns(model, rows, outputs))
+            yield doubt.predicted(model, block, rows, outputs)
             done += len(rows)
 
     with writing_results(out.parent, [out.name], [model_path, file.path]) as results:
@@ -64,16 +77,23 @@ def predict_into(
     return Findings(lines, {"rows": rows, "out": str(out), "notes": notes})
 
 
+def _index_column(model: Estimator, file: DataFile, given: str | None) -> dict[str, ColumnKind]:
+    """The column that places each row, with its kind, if the model has a use for one and the file has it."""
+    if given and not has_column(file, given):
+        raise InputError(f"--index names {given!r}, which {file.path} lacks.")
+    steps = (model.predictor_.step, *getattr(model, "target_steps_", {}).values())
+    last = (step.steps[-1] if isinstance(step, Chain) and step.steps else step for step in steps)
+    if (indexed := next((step for step in last if isinstance(step, IndexedStep)), None)) is None:
+        file.notes += ["--index was not used: the model is the same all along it."] * bool(given)
+        return {}
+    column = given or getattr(model, "index_column_", None)
+    if column and has_column(file, column):
+        return {column: "date" if indexed.is_dates else "number"}
+    file.notes.append("Each row's place on the index was judged from the row. To give it, pass --index.")
+    return {}
+
+
 def _domain_column(model: Estimator, file: DataFile) -> str | None:
     """The column that named the targets in fitting, if this file has it too."""
     column = getattr(model, "domain_column_", None)
     return column if has_column(file, column) else None
-
-
-def _schema(encoder: Encoder) -> Schema | None:
-    if not isinstance(encoder, TableEncoder):
-        return None
-    return {
-        column.name: (column.kind, column.levels if isinstance(column, CategoryColumn) else ())
-        for column in encoder.columns
-    }

@@ -12,7 +12,7 @@ from acclimate.core.errors import InputError
 from acclimate.core.types import Array
 from acclimate.io.domains import Source, Target
 from acclimate.io.folders import ImageFolder
-from acclimate.io.pooled import domains_of, stacked, stacked_values
+from acclimate.io.pooled import domains_of, index_of, stacked, stacked_values
 from acclimate.io.table import BLOCK_CELLS, Block
 from acclimate.io.to_label import merged_labels
 
@@ -30,6 +30,7 @@ class TargetRows:
         """`given` are labels from beside the files. Without `learn_all`, a fully labelled file's own only score."""
         self.targets = targets
         self.X, self.domains = stacked([target.X for target in targets], "target"), domains_of(targets, names)
+        self.index = index_of(targets)
         self.spans = [
             slice(*ends) for ends in pairwise(np.cumsum([0, *(len(target.y) for target in targets)]).tolist())
         ]

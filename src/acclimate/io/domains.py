@@ -19,7 +19,7 @@ from acclimate.io.files import DataFile
 from acclimate.io.folders import CLASS, PATH, ImageFolder
 from acclimate.io.images import are_image_names
 from acclimate.io.kinds import infer_kinds, sample_cells
-from acclimate.io.label_column import class_labels, matching_labels, spellings
+from acclimate.io.label_column import class_labels, matching_labels, row_block, spellings
 from acclimate.io.parser import Parser, Wanted
 from acclimate.io.table import Block, Reading, Table
 
@@ -41,6 +41,7 @@ class Roles:
     categories: Sequence[str] = ()
     numbers: Sequence[str] = ()
     texts: Sequence[str] = ()
+    index: str | None = None
 
 
 @dataclass
@@ -58,6 +59,7 @@ class Source:
     #: Every column of the first file, for matching by position where either file has no header.
     columns: Sequence[str] = ()
     has_header: bool = True
+    index: Array | None = None
 
 
 @dataclass
@@ -70,9 +72,10 @@ class Target:
     blocks: Sequence[Block] = ()
     domains: Array | None = None
     schema: Schema = field(default_factory=dict)
+    index: Array | None = None
 
 
-def read_source(file: DataFile, target: DataFile, roles: Roles, reading: Reading, *, labelled: bool) -> Source:
+def read_source(file: DataFile, target: DataFile | None, roles: Roles, reading: Reading, *, labelled: bool) -> Source:
     """The `target` is only glanced at, for its names. A folder must have classes if it is to be `labelled`."""
     if isinstance(file, ArrayFile):
         return _array_source(file, roles)
@@ -81,11 +84,14 @@ def read_source(file: DataFile, target: DataFile, roles: Roles, reading: Reading
     return _table_source(file, target, roles, reading)
 
 
-def read_like(file: DataFile, source: Source, reading: Reading, domain: str | None, *, own_columns: bool) -> Target:
+def read_like(
+    file: DataFile, source: Source, reading: Reading, domain: str | None, *, index: str | None, own_columns: bool
+) -> Target:
     """A file's rows with the source's columns, and with its `own_columns` too if so asked."""
     if isinstance(file, ArrayFile):
-        return _array_target(file, source, domain)
-    return _table_target(file, source, reading, domain, own_columns)
+        return replace(_array_target(file, source, domain), index=_array_index(file, index))
+    target = _table_target(file, source, reading, (domain, index), own_columns)
+    return replace(target, index=_table_index(file, target.blocks, index, reading))
 
 
 def read_labels(
@@ -100,7 +106,9 @@ def read_labels(
     return matching_labels(table, blocks, y.to_numpy(), classes) if classes else y.to_numpy()
 
 
-def _folder_source(folder: ImageFolder, target: DataFile, roles: Roles, reading: Reading, *, labelled: bool) -> Source:
+def _folder_source(
+    folder: ImageFolder, target: DataFile | None, roles: Roles, reading: Reading, *, labelled: bool
+) -> Source:
     if not labelled and len(set(folder.subfolders) - {None}) < 2:
         return _table_source(folder, target, replace(roles, label=None), reading)
     label = roles.label or CLASS
@@ -120,7 +128,23 @@ def _array_source(file: ArrayFile, roles: Roles) -> Source:
         source.task = _task(file, source.label, source.y, roles)
     if roles.domain:
         source.domains = file.values(roles.domain, "--domain")
-    return source
+    return replace(source, index=_array_index(file, roles.index))
+
+
+def _array_index(file: ArrayFile, name: str | None) -> Array | None:
+    return file.values(name, "--index") if name and file.find(name) else None
+
+
+def _table_index(table: Table, blocks: Sequence[Block], name: str | None, reading: Reading) -> Array | None:
+    """Numbers or dates, if the table has such a column."""
+    if not (name and table.positions([name])):
+        return None
+    if (wanted := _inferred(table, blocks, [name], reading))[name].kind not in ("number", "date"):
+        raise InputError(f"--index needs numbers or dates, and {name!r} in {table.path} holds neither.")
+    index = Parser(table, wanted, reading, blocks).frame(blocks)[name]
+    if (gaps := np.flatnonzero(index.isna())).size:
+        raise InputError(f"{table.place(row_block(blocks, gaps[0]).lines[0])}: the index {name!r} is empty.")
+    return index.to_numpy()
 
 
 def _array_target(file: ArrayFile, source: Source, domain: str | None) -> Target:
@@ -131,15 +155,18 @@ def _array_target(file: ArrayFile, source: Source, domain: str | None) -> Target
     return Target(file, _with_rows(file).matrix(), y, domains=domains)
 
 
-def _table_source(table: Table, target: DataFile, roles: Roles, reading: Reading) -> Source:
+def _table_source(table: Table, target: DataFile | None, roles: Roles, reading: Reading) -> Source:
     def named(names: Sequence[str], flag: str) -> list[str]:
         return [table.column_named(name, flag) for name in names]
 
     ignore, keep = named(roles.ignore, "--ignore"), named(roles.keep, "--keep")
     domain = table.column_named(roles.domain, "--domain") if roles.domain else None
+    # The index is not learned from as a column, unless it is also to be kept.
+    indexes = [table.columns[at] for at in table.positions([roles.index] if roles.index else []).values()]
+    ignore += [name for name in indexes if name not in (*keep, *ignore, domain)]
     label = table.column_named(roles.label, "--label") if roles.label else _lone_label(table, target, [domain, *ignore])
-    if label and label in (domain, *ignore):
-        raise InputError(f"Column {label!r} is the label, so it cannot be given to --domain or --ignore.")
+    if label and label in (domain, *ignore, *indexes):
+        raise InputError(f"Column {label!r} is the label, so it cannot be given to --domain, --index or --ignore.")
     features = [name for name in table.columns if name not in (label, domain)]
     if not features:
         raise InputError(f"{table.path} has no column to learn from besides {listed(table.columns)}.")
@@ -157,6 +184,7 @@ def _table_source(table: Table, target: DataFile, roles: Roles, reading: Reading
     X = X.astype({name: "category" for name in stated if name in features})
     source = Source(X, label, ignore=ignore, keep=keep, text=texts, schema=schema)
     source.columns, source.has_header = table.columns, table.has_header
+    source.index = _table_index(table, blocks, roles.index, reading)
     if domain:
         source.domains = X.pop(domain).to_numpy()
     if label:
@@ -168,7 +196,7 @@ def _table_source(table: Table, target: DataFile, roles: Roles, reading: Reading
     return source
 
 
-def _lone_label(table: Table, target: DataFile, other_uses: Collection[str | None]) -> str | None:
+def _lone_label(table: Table, target: DataFile | None, other_uses: Collection[str | None]) -> str | None:
     if not (isinstance(target, Table) and table.has_header and target.has_header) or isinstance(table, ImageFolder):
         return None
     shared = {*target.positions(table.columns), *other_uses}
@@ -186,7 +214,11 @@ def _task(file: DataFile, label: str, y: Array, roles: Roles) -> Task:
     return roles.task or infer_task(y[known])
 
 
-def _table_target(table: Table, source: Source, reading: Reading, domain: str | None, own_columns: bool) -> Target:
+def _table_target(
+    table: Table, source: Source, reading: Reading, aside: tuple[str | None, str | None], own_columns: bool
+) -> Target:
+    """`aside` names the domain's column and the index's, which are not among an array's columns."""
+    domain = aside[0]
     if source.schema is None and isinstance(table, ImageFolder):
         return Target(table, check_rows(table.files, "X"), np.full(len(table.files), None), _load(table))
     if source.columns and not (table.has_header and source.has_header):
@@ -194,7 +226,7 @@ def _table_target(table: Table, source: Source, reading: Reading, domain: str | 
         _name_by_position(table, source.columns, without_label, list(source.schema or ()))
     _match_lone_column(table, source.schema or {})
     blocks, label = _load(table), source.label or ""
-    found = table.positions([*(source.schema or ()), label, *filter(None, [domain])])
+    found = table.positions([*(source.schema or ()), label, *filter(None, aside)])
     matched = {table.columns[position] for position in found.values()}
     others = [name for name in table.columns if name not in matched]
     if source.schema is None:
@@ -222,30 +254,31 @@ def stream_rows(
     names: Sequence[str],
     widths: Sequence[int],
     reading: Reading,
-    domain: str | None = None,
-) -> Iterator[tuple[Block | None, Rows, Array | None]]:
-    """Each block as typed and as a model wants it, with the values of its `domain` column.
+    aside: Mapping[str, ColumnKind] | None = None,
+) -> Iterator[tuple[Block | None, Rows, dict[str, Array]]]:
+    """Each block as typed and as a model wants it, with the values of the columns that are set `aside`.
 
     A model of a table has a `schema` and the `names` of all its source's columns; any model has their counts, `widths`.
     """
+    aside = aside or {}
     if isinstance(file, ArrayFile):
         if not any(kind == "image" for kind, _ in (schema or {}).values()):
             _check_width(file, file.width, widths)
-        domains, done = file.values(domain, "the model") if domain else None, 0
+        values, done = {name: file.values(name, "the model") for name in aside}, 0
         for rows in _with_rows(file).blocks():
             own = slice(done, done := done + len(rows))
-            yield None, check_rows(rows, str(file.path)), None if domains is None else domains[own]
+            yield None, check_rows(rows, str(file.path)), {name: each[own] for name, each in values.items()}
         return
     _match_lone_column(file, schema or {})
     if schema is None:
         if isinstance(file, ImageFolder):
             raise InputError(f"{file.path} holds images, but the model was fitted on an array of numbers.")
-        names = [name for at, name in enumerate(file.columns) if not domain or at != file.positions([domain])[domain]]
+        names = [name for at, name in enumerate(file.columns) if at not in file.positions(aside).values()]
         _check_width(file, len(names), widths)
         schema = dict.fromkeys(names, ("number", ()))
     elif not file.has_header and (len(file.columns) in widths or not set(names) <= set(file.columns)):
         _name_by_position(file, names)
-    schema = {**schema, domain: ("category", ())} if domain else schema
+    own, schema = schema, {**{name: (kind, ()) for name, kind in aside.items()}, **schema}
     found = file.positions(schema)
     if lacking := [name for name in schema if name not in found]:
         raise InputError(f"{file.path} lacks {listed(lacking)}, which the model needs. It has {listed(file.columns)}.")
@@ -256,7 +289,8 @@ def stream_rows(
     parser = Parser(file, wanted, reading, [first], fitted=True)
     for block in chain([first], blocks):
         rows = parser.frame([block])
-        yield block, rows, rows.pop(domain).to_numpy() if domain else None
+        values = {name: (rows[name] if name in own else rows.pop(name)).to_numpy() for name in aside}
+        yield block, rows, values
 
 
 def _match_lone_column(table: Table, schema: Schema) -> None:

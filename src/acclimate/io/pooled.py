@@ -32,12 +32,22 @@ def read_domains(
     first, *later = source_files
     # A column that some other file has need not be in the first, but one that none has is refused there.
     elsewhere = not has_column(first, roles.domain) and any(has_column(file, roles.domain) for file in files)
+    # The source may lack the index, and is then taken to come before the target.
+    if lacking := [file for file in target_files or source_files if roles.index and not has_column(file, roles.index)]:
+        raise InputError(f"--index names {roles.index!r}, which {lacking[0].path} lacks.")
     source = read_source(
-        first, target_files[0], replace(roles, domain=None) if elsewhere else roles, reading, labelled=needs_labels
+        first,
+        next(iter(target_files), None),
+        replace(roles, domain=None) if elsewhere else roles,
+        reading,
+        labelled=needs_labels,
     )
     if later:
-        source = _pooled(source, later, names_of(files), roles.domain, reading)
-    return source, [read_like(file, source, reading, roles.domain, own_columns=own_columns) for file in target_files]
+        source = _pooled(source, later, names_of(files), roles, reading)
+    return source, [
+        read_like(file, source, reading, roles.domain, index=roles.index, own_columns=own_columns)
+        for file in target_files
+    ]
 
 
 def names_of(files: Sequence[DataFile]) -> list[str]:
@@ -74,13 +84,19 @@ def domains_of(parts: Sequence[Source | Target], names: Sequence[str]) -> Array 
     return np.concatenate(named)
 
 
+def index_of(parts: Sequence[Source | Target]) -> Array | None:
+    """Each row's index, if every file has one."""
+    indexes = [part.index for part in parts if part.index is not None]
+    if len({index.dtype.kind in "iuf" for index in indexes}) > 1:
+        raise InputError("The index holds dates in one file and numbers in another.")
+    return np.concatenate(indexes) if len(indexes) == len(parts) else None
+
+
 def _as_text(values: Array) -> Array:
     return pd.Series(values, dtype=object).map(str, na_action="ignore").to_numpy(object)
 
 
-def _pooled(
-    first: Source, files: Sequence[DataFile], names: Sequence[str], domain: str | None, reading: Reading
-) -> Source:
+def _pooled(first: Source, files: Sequence[DataFile], names: Sequence[str], roles: Roles, reading: Reading) -> Source:
     """Later files are read as the first was. A column takes its kind from the first file with values in it."""
     parts: list[Source | Target] = [first]
     schema = first.schema and {name: about for name, about in first.schema.items() if first.X[name].notna().any()}
@@ -88,7 +104,7 @@ def _pooled(
     for file in files:
         if isinstance(file, ImageFolder) and first.label:
             file = file.with_classes(first.label)
-        part = read_like(file, so_far, reading, domain, own_columns=True)
+        part = read_like(file, so_far, reading, roles.domain, index=roles.index, own_columns=True)
         if first.label and not pd.notna(part.y).any():
             raise InputError(f"{file.path} has no labels in {first.label!r}. Every path but the last is a source.")
         if isinstance(file, Table) and so_far.schema:
@@ -104,4 +120,4 @@ def _pooled(
     if isinstance(X, pd.DataFrame):
         stated = [name for name, dtype in first.X.dtypes.items() if isinstance(dtype, pd.CategoricalDtype)]
         X = X.infer_objects().astype(dict.fromkeys(stated, "category"))
-    return replace(so_far, X=X, domains=domains_of(parts, names))
+    return replace(so_far, X=X, domains=domains_of(parts, names), index=index_of(parts))

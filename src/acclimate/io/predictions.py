@@ -22,6 +22,9 @@ class Predicted:
     outputs: Array
     #: Further columns by name, the same for every part of a file.
     doubt: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    #: The rows that get `unknown` in place of a class, if the model can answer so.
+    is_unknown: Array | None = None
+    unknown: object = None
 
 
 def write_predictions(path: Path, data: DataFile, classes: Sequence[object] | None, parts: Iterable[Predicted]) -> int:
@@ -35,7 +38,10 @@ def write_predictions(path: Path, data: DataFile, classes: Sequence[object] | No
                 file.write(_header(data, classes or (), part.doubt))
             lines = defused(block.csv_lines()) if block else range(rows, rows + len(outputs))
             if labels:
-                columns = [[labels[number] for number in outputs.argmax(axis=1).tolist()], *outputs.T.tolist()]
+                numbers, answers = outputs.argmax(axis=1), labels
+                if part.is_unknown is not None:
+                    numbers[part.is_unknown], answers = -1, [*labels, *defused(join_rows([[part.unknown]]))]
+                columns = [[answers[number] for number in numbers.tolist()], *outputs.T.tolist()]
             else:
                 columns = [[f"{value:.10g}" for value in outputs[:, 0].tolist()]]
             if part.doubt:

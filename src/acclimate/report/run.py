@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from acclimate.auto.findings import Diagnosis
 from acclimate.auto.phrases import number, percent
 from acclimate.report.thumbnails import Gallery
 
@@ -26,6 +27,8 @@ class Run:
     learned_labels: int = 0
     #: The share of target rows that the model flags as unlike any in the source.
     unfamiliar: float | None = None
+    #: The share answered as unknown, if the model was to answer so.
+    unknown: float | None = None
     #: Images to show, from `galleries`. Without them the page holds nothing of any one row.
     galleries: Sequence[Gallery] = ()
 
@@ -40,11 +43,17 @@ class Run:
     @property
     def method_name(self) -> str | None:
         """The one method used in place of the blend, if any."""
-        method = self.model.method
-        if method is None:
+        if hasattr(self.model, "method_used_"):
+            return self.model.method_used_  # type: ignore[no-any-return]
+        if (method := self.model.method) is None:
             return None
-        # A loaded model keeps no estimator among its settings, but its members remember the name.
+        # A model from an earlier release keeps no estimator among its settings, but its members remember the name.
         return type(method).__name__ if hasattr(method, "facts") else self.model.members_[0].method
+
+    @property
+    def drift(self) -> Diagnosis | None:
+        """How the target differs from the model's last one, if it had one."""
+        return getattr(self.model, "drift_", None)
 
     def score_text(self, score: float) -> str:
         return number(score) if self.is_regression else percent(score)

@@ -8,7 +8,7 @@ import numpy as np
 
 import acclimate
 from acclimate.auto.findings import Diagnosis
-from acclimate.auto.wording import describe_diagnosis
+from acclimate.auto.wording import describe_diagnosis, drift_sentence
 from acclimate.report.run import Run
 from acclimate.report.verdict import judge
 
@@ -34,12 +34,20 @@ def summarize(run: Run) -> dict[str, Any]:
             "notes": run.all_notes,
             "learned_labels": run.learned_labels,
             "unfamiliar": run.unfamiliar,
+            "unknown": run.unknown,
             "sources": model.sources_,
             "targets": [{**_plain(each), "true_score": run.true_scores.get(each.name)} for each in model.targets_],
             "members": model.members_,
             "diagnosis": summarize_diagnosis(model.diagnosis_),
+            "drift": run.drift and {"sentences": [drift_sentence(run.drift)], **_plain(run.drift)},
         }
     )
+
+
+def summarize_handover(run: Run) -> dict[str, Any]:
+    """Of a model that has met no target yet."""
+    kept = ("version", "source", "label", "task", "classes", "method", "source_score", "notes", "sources", "members")
+    return {name: value for name, value in summarize(run).items() if name in kept} | {"target": None}
 
 
 def summarize_diagnosis(diagnosis: Diagnosis) -> dict[str, Any]:

@@ -43,7 +43,7 @@ class Verdict:
 
 
 def judge(run: Run) -> Verdict:
-    findings = _shifted(run), _done(run), _expected(run)
+    findings = _shifted(run), _done(run), " ".join(filter(None, [_expected(run), _unknown(run)]))
     if run.true_score is None:
         trust, advice = _trust(run)
         return Verdict(trust, HEADLINES[trust], *findings, advice)
@@ -63,6 +63,22 @@ def closing_lines(run: Run) -> list[str]:
     parts = [*verdict.parts.items()]
     parts[3:3] = [(title, text) for title, text in domains.items() if text]
     return [*(f"{title}: {text}" for title, text in parts), f"Verdict: {verdict.headline}."]
+
+
+def handover_lines(run: Run) -> list[str]:
+    """For a model that has met no target yet."""
+    score = run.score_text(run.model.source_score_)
+    result = f"is off by {score} on average" if run.is_regression else f"is right for {score}"
+    held = (
+        "no rows, but the statistics of them that adapt needs" if run.model.handover_ else "nothing that adapt can use"
+    )
+    sources = _sources(run)
+    return [
+        *run.all_notes,
+        "",
+        f"On held-out source rows, the unadapted model {result}. Its file holds {held}.",
+        *(["", f"The sources: {sources}"] if sources else []),
+    ]
 
 
 def _sources(run: Run) -> str:
@@ -107,6 +123,7 @@ def _shifted(run: Run) -> str:
             sentences.append(f"There are also changes in {joined(others)}.")
     if diagnosis.class_shares and diagnosis.class_shares.verdict in ("explains", "partly explains"):
         sentences.append(wording.shares_sentence(diagnosis))
+    sentences += [wording.new_class_sentence(diagnosis), wording.drift_sentence(run.drift) if run.drift else ""]
     return " ".join(filter(None, sentences))
 
 
@@ -146,6 +163,16 @@ def _expected(run: Run) -> str:
     return sentence if unadapted == value else f"{sentence} Ignoring the shift would give about {unadapted}."
 
 
+def _unknown(run: Run) -> str:
+    if run.unknown:
+        return f"That is for rows of a known class; {percent(run.unknown)} of the rows were answered as unknown."
+    if run.unknown is not None:
+        return "No row was answered as unknown."
+    if run.model.diagnosis_.new_class:
+        return "That leaves out the new class, whose rows are all wrong. To have them marked, pass --unknown."
+    return ""
+
+
 def _trust(run: Run) -> tuple[Trust, str]:
     estimate, diagnosis = run.model.estimate_, run.model.diagnosis_
     if diagnosis.size == "unknown":
@@ -157,6 +184,7 @@ def _trust(run: Run) -> tuple[Trust, str]:
             diagnosis.outside > limit for limit in OUTSIDE
         ),
         f"the shift is {diagnosis.size}": int(diagnosis.size in ("moderate", "large")),
+        "the target seems to hold a new class": bool(diagnosis.new_class) * (1 + (run.unknown is None)),
         "a column may be in other units": int(any(c.change == "units" for c in wording.moved_columns(diagnosis))),
     }
     reasons = joined([reason for reason, level in doubts.items() if level])
