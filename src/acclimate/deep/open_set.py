@@ -108,4 +108,5 @@ class OpenSetAdapter(OpenSet, DeepAdapter):
     def unknown_probability(self, X: Any) -> Array:
         if not is_torch_data(X):
             return super().unknown_probability(X)
-        return np.concatenate([self.unknown_probability(rows.flatten(1)) for rows, _ in TorchData(X, "X").blocks()])
+        blocks = TorchData(X, "X", in_order=True).blocks()
+        return np.concatenate([self.unknown_probability(rows.flatten(1)) for rows, _ in blocks])

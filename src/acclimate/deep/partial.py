@@ -12,6 +12,7 @@ from acclimate.deep.base import DeepAdapter
 from acclimate.deep.losses import entropy
 from acclimate.deep.plan import Losses
 from acclimate.deep.run import Batch, Run
+from acclimate.deep.source_norm import normalise_by_source
 from acclimate.estimator import settings
 
 ENTROPY_WEIGHT = 0.1
@@ -41,7 +42,7 @@ class PartialAdapter(DeepAdapter):
     expectation-maximisation, a batch at a time. `target_shares_` and `class_ratios_` hold the result.
 
     follow_shares
-        How far, from 0 to 1, the estimated shares serve as the prior. At 0 they only steer the alignment.
+        How far, from 0 to 1, the estimated shares serve as the prior. The papers have 0.
     """
 
     saved_attributes: ClassVar[tuple[str, ...]] = (*DeepAdapter.saved_attributes, "class_ratios_", "target_shares_")
@@ -65,6 +66,7 @@ class PartialAdapter(DeepAdapter):
         return (parts.target_shares / parts.source_shares).where(parts.source_shares > 0, 0).clamp_min(LEAST_RATIO)
 
     def _losses(self, batch: Batch, parts: Module) -> Losses:
+        normalise_by_source(batch)
         # A class that is written off loses its rows for good, so the prior comes in after the features have adapted.
         trust = self.follow_shares * batch.moment.progress**2
         logits = batch.outputs.target + trust * self._ratios(parts).log()

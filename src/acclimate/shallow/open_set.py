@@ -31,9 +31,10 @@ def with_unknown(labels: Array, is_unknown: Array, unknown: Any) -> Array:
     """`labels` with `unknown` in some rows. They become objects only if they cannot hold it as they are."""
     if not is_unknown.any():
         return labels
-    kinds = {labels.dtype.kind, np.asarray(unknown).dtype.kind}
-    is_alike = len(kinds) == 1 or kinds == {"i", "u"} or (labels.dtype.kind == "f" and kinds == {"f", "i"})
-    answers = labels.astype(np.result_type(labels, np.asarray(unknown)) if is_alike else object)
+    is_alike = (labels.dtype.kind == "U") == isinstance(unknown, str) and labels.dtype.kind in "Uiuf"
+    common = np.result_type(labels, np.asarray(unknown)) if is_alike else np.dtype(object)
+    keeps_kind = common.kind == labels.dtype.kind or common.kind == "i"
+    answers = labels.astype(common if keeps_kind else object)
     answers[is_unknown] = unknown
     return answers
 
@@ -50,7 +51,8 @@ class OpenSet(Estimator):
     unknown_step_: Step
 
     def prepare(self, *arguments: Any, **named: Any) -> Prepared:
-        if not (self.unknown is None or isinstance(self.unknown, str | int | float | np.integer | np.floating)):
+        is_label = isinstance(self.unknown, str | int | float | np.integer | np.floating) and not pd.isna(self.unknown)
+        if not (is_label or self.unknown is None):
             raise InputError(f"unknown must be a text or a number to answer with, or None, not {self.unknown!r}.")
         prepared = super().prepare(*arguments, **named)
         if prepared.classes and self.unknown in prepared.classes.values:
@@ -70,22 +72,22 @@ class OpenSet(Estimator):
             return np.zeros(X.shape[0])
         return self.predictor_.through(self.unknown_step_, X)[:, 0]
 
-    def predict(self, X: Any, *, domain: Domain = "target") -> Array:
+    def predict(self, X: Any, *, domain: Domain = "target", domain_index: Any = None) -> Array:
         """The likeliest known class, or `unknown` where `unknown_probability` is above one half."""
-        labels = super().predict(X, domain=domain)
+        labels = super().predict(X, domain=domain, domain_index=domain_index)
         if self.unknown is None or (isinstance(domain, str) and domain == "source"):
             return labels
         return with_unknown(labels, self.unknown_probability(X) > LIKELIER, self.unknown)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def _scored(self, predictions: Array, y: Any, sample_weight: Any) -> float:
         """Accuracy. For a row whose label is not in `classes_`, the right answer is `unknown`."""
         if self.unknown is None:
-            return super().score(X, y, sample_weight)
-        classes, answers = pd.Index(self.classes_, dtype=object), self.predict(X)
+            return super()._scored(predictions, y, sample_weight)
+        classes, answers = pd.Index(self.classes_, dtype=object), predictions.astype(object)
         truth = to_numpy(np.array(y, dtype=object) if isinstance(y, list | tuple) else y).ravel()
         if len(truth) != len(answers):
             raise InputError(f"y must hold one label for each of the {len(answers):,} rows, but has {len(truth):,}.")
-        is_right = classes.get_indexer(truth.astype(object)) == classes.get_indexer(answers.astype(object))
-        is_scored = ~pd.isna(truth) & np.not_equal(answers.astype(object), np.array(None))
+        is_right = classes.get_indexer(truth.astype(object)) == classes.get_indexer(answers)
+        is_scored = ~pd.isna(truth) & ~pd.isna(answers)
         weights = None if sample_weight is None else to_numpy(sample_weight)[is_scored]
         return float(np.average(is_right[is_scored], weights=weights))

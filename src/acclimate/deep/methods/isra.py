@@ -15,7 +15,7 @@ from acclimate.deep.plan import Losses
 from acclimate.deep.run import Batch, Run
 from acclimate.estimator import settings
 
-REGRESSOR_UNITS, SPARSITY = 16, 0.5
+REGRESSOR_UNITS, SPARSITY, GAP_WEIGHT = 16, 0.5, 0.1
 #: At first, this share of the source's batch also stands on the target's side. It falls to none.
 LENT = 0.25
 
@@ -38,7 +38,7 @@ def response_gap(masks: Tensor, features: Tensor, source_rows: int) -> Tensor:
 
 @settings
 class ISRA(PartialAdapter):
-    """Align the domains topic by topic, so that even the classes that the target lacks teach something.
+    """Align the domains topic by topic, each topic being the features that predict one hidden factor.
 
     An autoencoder sums the features up in `topics` numbers, and a small regressor predicts each. Where a regressor's
     error responds to a feature, that feature belongs to the topic, and `response_gap` matches the domains' means there.
@@ -46,8 +46,9 @@ class ISRA(PartialAdapter):
     `strength` multiplies every term that reaches the features. It costs about twice what DANN does.
 
     It assumes that the target's classes are among the source's, and does harm when the first predictions are mostly
-    wrong. The paper has 256 topics and sums over them; here they are few and averaged. Its base method's complement
-    entropy is left out, and predictions follow the estimated class shares, as `PartialAdapter` describes.
+    wrong. The paper sums over 256 topics and matches the mean of the whole source, which draws the target towards the
+    classes that it lacks. Here a few topics are averaged, and source rows count by their class ratios as far as
+    `follow_shares` says (see `PartialAdapter`). The complement entropy of the paper's base method is left out.
 
     topics
         At 0, only the weighted DANN is left.
@@ -101,10 +102,11 @@ class ISRA(PartialAdapter):
         )
 
     def _topic_losses(self, batch: Batch, parts: Module) -> Losses:
-        features, weight = batch.all_features, self.strength * batch.ramp
+        features, weight = batch.all_features, GAP_WEIGHT * self.strength * batch.ramp
         topics = parts.to_topics(features)
         errors = parts.regressors(features.detach()) - topics.detach()
         masks = response_masks(parts.regressors.slopes(features), errors)
+        masks[:, : len(batch.y)] *= mean_of_one(self._ratios(parts)[batch.y] ** self.follow_shares)[:, None]
         return {
             "reconstruction": self.strength * F.mse_loss(parts.from_topics(topics), features),
             "regressors": errors.square().mean() + SPARSITY * parts.regressors.first.weight.abs().mean(),

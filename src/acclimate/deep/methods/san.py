@@ -16,6 +16,8 @@ from acclimate.estimator import settings
 
 #: The hidden units of all the discriminators together, and the fewest and the most that one has.
 UNITS, FEWEST_UNITS, MOST_UNITS = 512, 8, 128
+#: Such small discriminators lose to a full reversal, which then throws target rows into the wrong classes.
+REVERSAL = 0.2
 
 
 def selective_domain_loss(logits: Tensor, probabilities: Tensor, class_weights: Tensor, source_rows: int) -> Tensor:
@@ -57,7 +59,7 @@ class SAN(PartialAdapter):
         return super()._parts(run) | {"discriminators": SideBySide(run.n_outputs, run.width, units)}
 
     def _aligning_losses(self, batch: Batch, parts: Module, target_logits: Tensor) -> Losses:
-        logits = parts.discriminators(reverse_gradient(batch.all_features, self.strength * batch.ramp))
+        logits = parts.discriminators(reverse_gradient(batch.all_features, REVERSAL * self.strength * batch.ramp))
         probabilities = torch.cat([batch.outputs.source, target_logits]).softmax(1)
         class_weights = parts.target_shares / parts.target_shares.max()
         return {"domain": selective_domain_loss(logits, probabilities, class_weights, len(batch.rows.source))}

@@ -62,6 +62,9 @@ class TCL(DeepAdapter):
 
     confidence
         A row is kept while its label is about this likely, relative to the likeliest class.
+    warm_up
+        The paper's rule in place of the doubt: every row counts for this share of the steps (0.15 there), and after
+        that each batch's own losses decide.
     """
 
     facts = Facts(
@@ -74,10 +77,13 @@ class TCL(DeepAdapter):
     )
 
     confidence: float = 0.3
+    warm_up: float | None = None
 
     def _check_settings(self) -> None:
         super()._check_settings()
         check_number("confidence", self.confidence, low=0, high=0.9, above=True)
+        if self.warm_up is not None:
+            check_number("warm_up", self.warm_up, low=0, high=1)
 
     def _parts(self, run: Run) -> dict[str, Any]:
         return {
@@ -87,6 +93,8 @@ class TCL(DeepAdapter):
         }
 
     def _stages(self, run: Run) -> list[Stage]:
+        if self.warm_up is not None:
+            return super()._stages(run)
         hooks: dict[str, Any] = {"start": lambda: _ask_neighbours(run), "before_epoch": lambda _: _set_standards(run)}
         return [replace(super()._stages(run)[0], **hooks)]
 
@@ -96,15 +104,18 @@ class TCL(DeepAdapter):
     def _losses(self, batch: Batch, parts: Module) -> Losses:
         (source, target), rows = batch.outputs, batch.run.tensor(batch.rows.source)
         logits = parts.discriminator(reverse_gradient(batch.all_features, self.strength * batch.ramp))[:, 0]
+        losses = F.cross_entropy(source, batch.y, reduction="none")
         with torch.no_grad():
-            excess = source.amax(1) - source.gather(1, batch.y[:, None])[:, 0]
-            doubts = parts.doubts[rows].lerp(excess, RENEWAL * batch.ramp)
+            if self.warm_up is None:
+                doubts = parts.doubts[rows].lerp(losses + source.log_softmax(1).amax(1), RENEWAL * batch.ramp)
+            else:
+                doubts = losses * (batch.moment.progress >= self.warm_up)
             parts.doubts.scatter_reduce_(0, rows, doubts, "amax", include_self=False)
             kept = curriculum(doubts - parts.standards[batch.y], logits[: len(rows)], self.confidence)
             kept = (kept | (rows >= len(batch.run.problem.y))).float()  # The target's own labels are trusted.
         weights = torch.cat([kept * len(kept) / kept.sum().clamp_min(1), kept.new_ones(len(target))])
         return {
-            "labels": (kept * F.cross_entropy(source, batch.y, reduction="none")).mean(),
+            "labels": (kept * losses).mean(),
             "domain": domain_loss(logits, len(rows), weights),
             "entropy": ENTROPY_WEIGHT * self.strength * batch.ramp * entropy(target).mean(),
         }

@@ -26,6 +26,8 @@ from acclimate.estimator import settings
 SOURCE_TEMPERATURE = 10
 #: From a score below the threshold to the log odds of "unknown": half a unit makes it 99%.
 STEEPNESS = 10.0
+#: How much of the guess's weight goes as the alignment rises. Without the rest, new classes drift into known ones.
+FADING = 0.9
 
 
 @record("entropy")
@@ -50,8 +52,8 @@ class UAN(OpenSetAdapter):
     `unknown_probability` is a steep function of the gap, which ranks rows but is not calibrated. `strength` multiplies
     the reversal. It costs about one and a half times what DANN does.
 
-    Early in training, the rows that the guess of `OpenSetAdapter` takes for unknown are made unsure and the others
-    sure. That fades as the alignment rises.
+    The rows that the guess of `OpenSetAdapter` takes for unknown are made unsure and the others
+    sure. That term weakens as the alignment rises.
 
     It does harm where known classes overlap, since an unsure row looks unknown, and where a class moves so far that it
     seems to be absent. It rejects more known rows than OSBP.
@@ -94,7 +96,8 @@ class UAN(OpenSetAdapter):
 
     def _guided(self, batch: Batch, is_unknown: Tensor) -> Tensor:
         logits = batch.outputs.target
-        return (1 - batch.ramp) * torch.where(is_unknown, -logits.log_softmax(1).mean(1), entropy(logits)).mean()
+        losses = torch.where(is_unknown, -logits.log_softmax(1).mean(1), entropy(logits))
+        return (1 - FADING * batch.ramp) * losses.mean()
 
     def _unknown(self, run: Run, features: Tensor) -> Step:
         resemblance = as_steps(run.parts.weigher, features).then(Activation("sigmoid"))
