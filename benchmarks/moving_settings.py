@@ -39,7 +39,7 @@ def office_targets(data, seed):
     return X, y, {"Amazon": (X_target, y_target), "Amazon, 10 classes": (X_target[kept], y_target[kept])}
 
 
-def test_time_table(arguments):
+def handover_table(arguments):
     problems = cache(lambda make, seed: make(arguments.data, seed))
     targets = {"Noisy USPS": digit_targets, "MNIST": digit_targets}
     targets |= {"Amazon": office_targets, "Amazon, 10 classes": office_targets}
@@ -152,8 +152,8 @@ def generated_table(arguments):
 def real_table(arguments):
     methods = {
         "GradualSelfTraining": deep.GradualSelfTraining,
-        "`GradualSelfTraining(warp=False, remember=False)`": partial(
-            deep.GradualSelfTraining, warp=False, remember=False
+        "`GradualSelfTraining(augment=False, remember=False)`": partial(
+            deep.GradualSelfTraining, augment=False, remember=False
         ),
         "`GradualSelfTraining(stops=1)`": partial(deep.GradualSelfTraining, stops=1),
         "IDOL": deep.IDOL,
@@ -163,7 +163,7 @@ def real_table(arguments):
 
 
 if __name__ == "__main__":
-    tables = {"test-time": test_time_table, "generated": generated_table, "real": real_table}
+    tables = {"test-time": handover_table, "generated": generated_table, "real": real_table}
     parser = runs.parser(__doc__)
     parser.add_argument("--tables", nargs="+", choices=tables, default=list(tables))
     arguments = parser.parse_args()

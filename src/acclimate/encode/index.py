@@ -14,15 +14,17 @@ from acclimate.encode.columns import as_days, as_numbers
 
 def index_values(index: Any, rows: int, name: str) -> tuple[Array, bool]:
     """Each row's number, or its date in days since 1970, and whether they are dates. One value serves every row."""
-    index = to_numpy(index) if is_torch_array(index) else index
+    index = _with_a_shape(index)
     if (shape := np.shape(index)) not in ((), (rows,), (rows, 1)):
         raise InputError(f"{name} must be one value, or one for each of the {rows:,} rows, but has shape {shape}.")
-    column = pd.Series(index if len(shape) == 1 else np.asarray(index).ravel(), name=name)
+    column = pd.Series(index if len(shape) == 1 else np.asarray(index).ravel(), name=name).infer_objects()
     if isinstance(column.dtype, pd.CategoricalDtype):
         column = pd.Series(np.asarray(column), name=name)
     if missing := int(column.isna().sum()):
         raise InputError(f"{name} is missing for {missing if shape else rows:,} rows.")
     kind = pd.api.types.infer_dtype(column)
+    if kind == "complex":
+        raise InputError(f"{name} must hold real numbers or dates.")
     is_dates = kind.startswith(("date", "period")) or (
         kind == "string" and pd.to_numeric(column, errors="coerce").isna().all()
     )
@@ -43,10 +45,10 @@ def order_of_domains(domains: Any, name: str) -> tuple[Array, list[str]]:
 
     Numbers, dates and ordered categories have an order. Names go as they come, if each one's rows are together.
     """
-    domains = to_numpy(domains) if is_torch_array(domains) else domains
+    domains = _with_a_shape(domains)
     if np.ndim(domains) != 1:
         raise InputError(f"{name} must hold one name for each row, but has shape {np.shape(domains)}.")
-    column = pd.Series(domains)
+    column = pd.Series(domains).infer_objects()
     if missing := int(column.isna().sum()):
         raise InputError(f"{name} is missing for {missing:,} rows.")
     if isinstance(column.dtype, pd.CategoricalDtype) and not column.cat.ordered:
@@ -59,3 +61,9 @@ def order_of_domains(domains: Any, name: str) -> tuple[Array, list[str]]:
             "domain's rows together, in order."
         )
     return places, list(map(str, names))
+
+
+def _with_a_shape(values: Any) -> Any:
+    if isinstance(values, list | tuple):
+        return np.array(values, dtype=object)
+    return to_numpy(values) if is_torch_array(values) else values

@@ -65,8 +65,8 @@ class CIDA(DeepAdapter):
     Fit with `domain_index` and `target_domain_index`, and predict with `domain_index`. Without it, each row's index is
     estimated from the row, which is poor where rows of distant indices look alike.
 
-    The discriminator minimises `(D(z) - u)^2` and the network maximises it, times `0.1 strength`, so that the mean of `u`
-    is the same for every `z`. That does harm when class shares change along the index. It also leaves the network
+    The discriminator minimises `(D(z) - u)^2` and the network maximises it, times `0.1 strength`, so that the mean of
+    `u` is the same for every `z`. That does harm when class shares change along the index. It also leaves the network
     free to swap the classes somewhere, so there are four departures from the paper. The index is cut into up to 32
     stretches; rows are measured from their stretch's mean, and each stretch adds a learned shift to that of its
     neighbour on the source's side. Target rows are let in gradually, the nearest to the source first. `z` is the
@@ -89,7 +89,7 @@ class CIDA(DeepAdapter):
     )
     saved_attributes: ClassVar[tuple[str, ...]] = (*DeepAdapter.saved_attributes, "along_drift_")
     _trains_jointly: ClassVar[bool] = False
-    _uses_domains = _uses_target_domains = True
+    _uses_target_domains = True
 
     plain: bool = False
     along_drift: bool | Literal["auto"] = "auto"

@@ -22,6 +22,7 @@ from acclimate.deep.run import Batch, Model, Run, Sides
 from acclimate.deep.sampling import Cycle
 from acclimate.encode.index import order_of_domains
 from acclimate.estimator import Prepared, settings
+from acclimate.shallow.method import MIN_TARGET_ROWS
 from acclimate.shallow.stretches import distance_beyond, stretches
 
 #: The label of a row that is left out.
@@ -29,8 +30,10 @@ DROPPED = -1
 #: By default there are up to this many stops, each with this many rows a class, and this many in all, or more.
 MOST_STOPS, ROWS_A_CLASS, FEWEST_ROWS = 24, 20, 32
 STOP_EPOCHS, FEWEST_STEPS = 10, 40
+#: In standard deviations of each column at the stop.
+NOISE = 0.5
 #: The model for the whole path is kept if it gives this share of the last stop's labels.
-AGREEMENT = 0.9
+AGREEMENT = 0.95
 
 
 def confident_labels(logits: Tensor, dropped: float = 0.1) -> Tensor:
@@ -56,11 +59,12 @@ class GradualSelfTraining(DeepAdapter):
         The most stops. By default up to 24, with at least 20 rows a class in each.
     target_epochs
         Passes over each stop: 10 by default. `epochs` counts those over the source.
-    warp
-        Whether images are warped a little on the way, as the regularisation that makes a boundary move.
+    augment
+        Whether images are warped a little on the way, and other rows get noise. Labels that the model already gives
+        teach it little; changed rows push its boundary to the middle of the gap.
     remember
         Finish on all the stops together, so that the model serves every target row and not the last stop alone. That
-        is undone, with a note, if it contradicts the last stop. With this and `warp` False it is the paper's method.
+        is undone, with a note, if it contradicts the last stop. With this and `augment` False it is the paper's method.
     """
 
     facts = Facts(
@@ -76,7 +80,7 @@ class GradualSelfTraining(DeepAdapter):
 
     stops: int | None = None
     target_epochs: int | None = None
-    warp: bool = True
+    augment: bool = True
     remember: bool = True
 
     def _check_settings(self) -> None:
@@ -84,7 +88,7 @@ class GradualSelfTraining(DeepAdapter):
         for name, most in (("stops", 1000), ("target_epochs", np.inf)):
             if getattr(self, name) is not None:
                 check_number(name, getattr(self, name), low=1, high=most, whole=True)
-        for name in ("warp", "remember"):
+        for name in ("augment", "remember"):
             check_choice(name, getattr(self, name), (True, False))
 
     def prepare(
@@ -129,7 +133,7 @@ class GradualSelfTraining(DeepAdapter):
         return stops, int(stops.max()) + 1
 
     def _fewest_rows(self, run: Run) -> int:
-        return 2 if self.stops else max(ROWS_A_CLASS * run.n_outputs, FEWEST_ROWS)
+        return MIN_TARGET_ROWS if self.stops else max(ROWS_A_CLASS * run.n_outputs, FEWEST_ROWS)
 
     def _parts(self, run: Run) -> dict[str, Any]:
         """`stops` and `guesses` go by the row's number, so their entries for source rows mean nothing."""
@@ -151,7 +155,9 @@ class GradualSelfTraining(DeepAdapter):
             stage = self._training_stage(run, f"Stop {stop + 1} of {count}", steps, stop, stop)
             stages += [*self._choosing_stages(run, stop), replace(stage, start=partial(self._label, run, stop))]
         if self.remember and count > 1:
-            stage = self._training_stage(run, "Training on the whole path", max(count * steps // 3, steps), 0, count)
+            stage = self._training_stage(
+                run, "Training on the whole path", max(count * steps // 3, steps), 0, count - 1
+            )
             stages.append(replace(stage, start=partial(_copy, model, run.parts.far_model)))
         return stages
 
@@ -173,8 +179,11 @@ class GradualSelfTraining(DeepAdapter):
     def _training_stage(self, run: Run, name: str, steps: int, first: int, last: int) -> Stage:
         @cache
         def cycle() -> Cycle:
+            """The last stop has a quarter of the draws or more, so that it wins where others contradict it."""
             stops, guesses = run.parts.stops.cpu().numpy(), run.parts.guesses.cpu().numpy()
-            return Cycle(np.flatnonzero((stops >= first) & (stops <= last) & (guesses != DROPPED)), run.batch_size, 1)
+            rows = np.flatnonzero((stops >= first) & (stops <= last) & (guesses != DROPPED))
+            is_last = stops[rows] == last
+            return Cycle(rows, run.batch_size, 1, np.where(is_last, max((~is_last).sum() / 3 / is_last.sum(), 1), 1))
 
         def batches(moment: Moment) -> Batch:
             return run.batch(moment, Sides([], [cycle()]))
@@ -183,8 +192,11 @@ class GradualSelfTraining(DeepAdapter):
         return Stage(name, steps, phases, self.strength, frozen=() if self.domain_norm else frozen, batches=batches)
 
     def _guessed_losses(self, batch: Batch) -> Losses:
-        if self.warp and batch.run.inputs.kind == "pixels":
-            batch.all_inputs = mild_view(batch.run, batch.all_inputs, batch.rng)
+        if self.augment:
+            run, x = batch.run, batch.all_inputs
+            if run.inputs.kind == "numbers":
+                x = x + NOISE * x.std(0) * run.tensor(batch.rng.standard_normal(x.shape, dtype=np.float32))
+            batch.all_inputs = mild_view(run, x, batch.rng)
         return {"pseudo-labels": F.cross_entropy(batch.all_outputs, batch.run.parts.guesses[batch.rows.target])}
 
     def _finish(self, run: Run) -> None:

@@ -57,7 +57,7 @@ class IDOL(GradualSelfTraining):
     """Gradual self-training through a pool of rows whose order is unknown.
 
     Put the pool and the far target together in `X_target`, and give `target_domains=is_far`, True for the far target.
-    (Of any other order only the last stop is used.) With no such marks, the rows least like the source are the far end.
+    (Of any other order only the last stop is used.) With no marks, the path grows from the source alone.
 
     First a discriminator learns the source against the far target, and in rounds the rows that it is surest of join
     either side: when a row joined gives its rank. Then each stop is chosen among the nearest rows that are left, by
@@ -113,20 +113,19 @@ class IDOL(GradualSelfTraining):
 
         def batches(moment: Moment) -> Batch:
             joined = parts.joined.cpu().numpy()
-            sides = np.append(source, np.flatnonzero(joined > 0)), np.append(far, np.flatnonzero(joined < 0))
-            rows = (moment.rng.choice(side if len(side) else pool, run.batch_size) for side in sides)
-            return Batch(run, moment, Sides(*rows))
+            distant = np.append(far, np.flatnonzero(joined < 0)) if len(far) else pool[joined[pool] == 0]
+            sides = np.append(source, np.flatnonzero(joined > 0)), distant
+            return Batch(run, moment, Sides(*(moment.rng.choice(side, run.batch_size) for side in sides)))
 
         def admit(moment: Moment) -> None:
             done, rest = divmod(moment.step + 1, ROUND_STEPS)
             joined = parts.joined.cpu().numpy()
-            if rest or done < FIRST_ROUND or not len(left := pool[joined[pool] == 0]):
+            if rest or done < FIRST_ROUND:
                 return
-            left = left[
-                run.evaluate(left, parts.discriminator)[:, 0].argsort(descending=True, stable=True).cpu().numpy()
-            ]
-            count = -(-len(left) // (2 * (rounds + FIRST_ROUND - done)))
-            near, distant = left[:count], left[count:][::-1][:count].copy()
+            left = pool[joined[pool] == 0]
+            left = left[np.argsort(-run.evaluate(left, parts.discriminator)[:, 0].cpu().numpy(), kind="stable")]
+            count = len(left) // (rounds + FIRST_ROUND - done)
+            near, distant = left[: count - (half := count // 2 * bool(len(far)))], left[::-1][:half].copy()
             parts.joined[near] = run.tensor(joined.max() + 1 + np.arange(len(near)))
             parts.joined[distant] = run.tensor(joined.min() - 1 - np.arange(len(distant)))
 
@@ -152,7 +151,9 @@ class IDOL(GradualSelfTraining):
         def candidates() -> Array:
             left = rows_at(run, WAITING)
             joined = parts.joined.cpu().numpy()[left]
-            return left[np.lexsort((joined, joined < 0))][: CANDIDATES * size]
+            left = left[np.lexsort((joined, joined < 0))][: CANDIDATES**2 * size]
+            guesses = run.evaluate(left, run.body, run.head).argmax(1).cpu().numpy()
+            return left[_in_proportion(guesses, run.problem.class_shares())][: CANDIDATES * size]
 
         def seen(rows: Array) -> tuple[Tensor, Tensor]:
             features = run.evaluate(rows, run.body)
@@ -181,3 +182,11 @@ class IDOL(GradualSelfTraining):
 def _discriminator_losses(batch: Batch) -> Losses:
     logits = batch.run.through(batch.run.parts.discriminator, np.concatenate(batch.rows))
     return {"domain": domain_loss(logits, len(batch.rows.source))}
+
+
+def _in_proportion(labels: Array, shares: Array) -> Array:
+    """An order that keeps that within each class, and in which the classes come up as often as their shares say."""
+    ranks = np.empty(len(labels))
+    for label in np.unique(labels):
+        ranks[labels == label] = (np.arange((labels == label).sum()) + 0.5) / max(shares[label], 1e-9)
+    return ranks.argsort(kind="stable")

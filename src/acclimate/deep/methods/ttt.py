@@ -93,7 +93,7 @@ class TTT(SourceFreeAdapter):
     def predict_each(self, X: Any) -> Array:
         """Labels or values, each from a copy of the model that has first taken 10 steps on that row alone.
 
-        The model does not change, and a row's answer depends on no other. It is thousands of times slower than `predict`.
+        The model does not change, and a row's answer depends on no other. It is far slower than `predict`.
         """
         self._check_adaptable()
         worker, pieces, encoder = self._worker(), self._starting_pieces(), self.predictor_.encoder
