@@ -13,11 +13,11 @@ import runs
 
 import acclimate
 from acclimate import deep
-from acclimate.datasets import coloured_digits
+from acclimate.datasets import coloured_digits, rotated_digits
 from acclimate.selection.leave_one_domain_out import LeaveOneDomainOut
 from acclimate.shallow.pa1smt import PA1SmT
 
-EPOCHS, DIGIT_EPOCHS, MOST_ROWS = 8, 4, 1000
+EPOCHS, DIGIT_EPOCHS, MOST_ROWS = 8, 2, 1000
 PACS, OFFICE = ("art_painting", "cartoon", "photo", "sketch"), ("amazon", "dslr", "webcam")
 SURF, REVIEWS = ("amazon", "caltech", "dslr", "webcam"), ("books", "dvd", "electronics", "kitchen")
 EARLY, LATE = tuple(f"batch{number}" for number in range(1, 6)), ("batch6", "batch8", "batch9")
@@ -27,6 +27,7 @@ FOLDERS = {
     "SURF": "office-caltech-surf",
     "Reviews": "amazon-reviews-400",
     "Gas": "gas-sensor-drift",
+    "Rotated": "digits-usps-mnist-16",
 }
 
 
@@ -41,6 +42,8 @@ HELD_OUT = {
     "Reviews": [(others(REVIEWS, "kitchen"), ("kitchen",))],
     "Gas": [(EARLY, ("batch6",))],
 }
+#: Degrees. Each domain has its own MNIST images.
+ANGLES, ANGLE_ROWS = (0, 15, 30, 45, 60), 500
 FANNED_OUT = {
     "PACS": [(("photo",), others(PACS, "photo"))],
     "Office-31": [(("dslr",), others(OFFICE, "dslr"))],
@@ -59,7 +62,12 @@ PAIRS = {
 @cache
 def domain(data, column, name):
     folder = data / FOLDERS[column]
-    if (folder / name).is_dir():
+    if column == "Rotated":
+        X, y = runs.labelled_arrays(folder / "mnist.npz")
+        own = np.random.default_rng(0).permutation(len(y))[ANGLES.index(name) :: len(ANGLES)]
+        own = own if name == ANGLES[-1] else own[:ANGLE_ROWS]
+        X, y = rotated_digits(X[own], name), y[own]
+    elif (folder / name).is_dir():
         X, y = runs.embedded_images(folder / name, "facebook/dinov2-small")
     else:
         X, y = runs.labelled_arrays(folder / f"{name}.npz")
@@ -98,12 +106,16 @@ def between_sources(epochs=EPOCHS):
     return lambda seed, X, y, domains, *_: make(random_state=seed).fit(X, y, X_target=X[domains % 2 == 1])
 
 
+def by_class_and_colour(make):
+    return lambda seed, X, y, *_: make(random_state=seed).fit(X, y, domains=2 * y + X[..., 1].any(axis=(1, 2)))
+
+
 GENERALISERS = ("IRM", "GroupDRO", "DomainMixup", "SWAD")
 SOURCE_ONLY = {"SourceOnly": blind(network("SourceOnly"))}
 TABLES = {
     "sources": (HELD_OUT, SOURCE_ONLY | {name: adapting(network(name)) for name in ("DANN", "DCTN", "M3SDA")}),
     "none": (
-        HELD_OUT,
+        HELD_OUT | {"Rotated": [(ANGLES[:-1], ANGLES[-1:])]},
         SOURCE_ONLY
         | {"DANN between sources": between_sources()}
         | {name: blind(network(name)) for name in GENERALISERS},
@@ -138,6 +150,7 @@ COLOURED = {
     "SourceOnly": blind(network("SourceOnly", DIGIT_EPOCHS)),
     "DANN between sources": between_sources(DIGIT_EPOCHS),
     "GroupDRO": blind(network("GroupDRO", DIGIT_EPOCHS)),
+    "GroupDRO, told each training colour": by_class_and_colour(network("GroupDRO", DIGIT_EPOCHS)),
     "IRM": blind(deep.IRM),
 }
 #: The digits, and the rows in each of the two training domains. The rest are the test.

@@ -211,7 +211,7 @@ def test_datasets_added_terms_and_chosen_epochs(method):
     (X, y, domains), (X_target, y_target, targets) = offset_domains([0, 0]), offset_domains([0, 0], seed=1)
     source = torch.utils.data.TensorDataset(torch.tensor((X - X.mean(0)) / X.std(0)), torch.tensor(y))
     target = torch.utils.data.TensorDataset(torch.tensor((X_target - X.mean(0)) / X.std(0)))
-    settings = SMALL | {"epochs": 5, "select": "last" if method is SWAD else "source"}
+    settings = SMALL | {"select": "last" if method is SWAD else "source"}
     settings["terms"] = [] if method.facts.setting == "generalisation" else [MCC()]
     model = method(**settings).fit(
         source, X_target=target, domains=domains, target_domains=targets if method is MTDAITA else None

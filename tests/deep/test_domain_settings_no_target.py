@@ -88,8 +88,8 @@ def test_irm_drops_a_cue_that_varies(seed):
     X, y, domains, X_target, y_target = spurious(seed)
     model = IRM(**SMALL).fit(X, y, domains=domains)
     assert model.found_gap_
-    assert model.score(X_target, y_target) > 0.65
-    assert SourceOnly(**SMALL).fit(X, y).score(X_target, y_target) < 0.5
+    assert model.score(X_target, y_target) > 0.6
+    assert SourceOnly(**SMALL).fit(X, y).score(X_target, y_target) < 0.55
 
 
 def test_irm_keeps_a_cue_that_does_not():

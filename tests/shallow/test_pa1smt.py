@@ -50,15 +50,17 @@ def test_targets_with_their_own_shifts_and_classes(tmp_path):
     X_target[targets == "three", 1] += 7
     PA1SmT(random_state=0).fit(X, y, X_target=X_target, target_domains=targets).save(tmp_path / "model")
     model = acclimate.load(tmp_path / "model")
+    assert not model.notes_
     for name in np.unique(targets):
         assert np.mean(model.predict(X_target[targets == name], domain=name) == y_target[targets == name]) > 0.95
     assert acclimate.NoAdaptation().fit(X, y).score(X_target, y_target) < 0.85
 
 
-def test_many_tiny_targets():
+def test_many_tiny_targets_and_a_class_between_two_others():
     (X, y, _), (X_target, y_target, targets) = offset_domains([0]), offset_domains([3] * 100, seed=1, rows=2)
     model = PA1SmT(random_state=0).fit(X, y, X_target=X_target, target_domains=targets)
     assert np.mean(model.predict(X_target, domain=targets) == y_target) > 0.9
+    assert "not clustered" in model.notes_[0]
 
 
 @pytest.mark.parametrize("seed", range(20))

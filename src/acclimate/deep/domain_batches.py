@@ -79,10 +79,13 @@ class DomainSampler:
         self.shares = shares / shares.sum()
         #: Each row's domain, as a position in `numbers`, and its part in the mean over the domains.
         self.places, self.row_shares = places, weight * (self.shares / np.bincount(places, weight))[places]
-        self._cycles = [
-            Cycle(rows[own], int(self.sizes[place]), 4 + 2 * place + side, weight[own])
+        self._rows = [rows[own] for own in members]
+        # A domain that fits in its part as it is needs no shuffling, which saves much where there are thousands.
+        self._cycles = {
+            place: Cycle(rows[own], int(self.sizes[place]), 4 + 2 * place + side, weight[own])
             for place, own in enumerate(members)
-        ]
+            if self.sizes[place] != len(own) or np.ptp(weight[own])
+        }
         at_once = max(STEP_DOMAINS, math.ceil(run.batch_size / self.sizes.mean()))
         self._turns = Cycle(np.arange(len(counts)), at_once, 2 + side) if at_once < len(counts) else None
 
@@ -91,7 +94,10 @@ class DomainSampler:
 
     def at(self, moment: Moment) -> Draw:
         domains = np.arange(len(self)) if self._turns is None else np.unique(self._turns.at(moment))
-        rows, shares = np.concatenate([self._cycles[place].at(moment) for place in domains]), self.shares[domains]
+        parts = [
+            self._cycles[place].at(moment) if place in self._cycles else self._rows[place] for place in domains.tolist()
+        ]
+        rows, shares = np.concatenate(parts), self.shares[domains]
         return Draw(self.run, rows, domains, self.sizes[domains], self.run.tensor(shares / shares.sum()))
 
     def by_name(self, values: Tensor) -> dict[str, float]:

@@ -43,10 +43,10 @@ class SeveralSources(DeepAdapter):
 
     def _label_losses(self, batch: Batch) -> Losses:
         run, draw = batch.run, drawn(batch)
-        outputs = run.head.own(batch.features.source, run.tensor(draw.domains), draw.place)
-        return {
-            "labels": draw.row_shares @ sum(run.label_loss(each, batch.y, reduction="none") for each in outputs) / 2
-        }
+        shared, each = run.head.each(batch.features.source, run.tensor(draw.domains))
+        own = each[np.arange(len(each)), draw.place]
+        losses = sum(run.label_loss(outputs, batch.y, reduction="none") for outputs in (shared, own))
+        return {"labels": draw.row_shares @ losses / 2}
 
     def _stages(self, run: Run) -> list[Stage]:
         return [replace(super()._stages(run)[0], batches=source_sampler(run).source_batch)]

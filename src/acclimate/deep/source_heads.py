@@ -44,22 +44,18 @@ class SourceHeads(torch.nn.Module):
         self.register_buffer("weights", weights)
         self.register_buffer("holds", holds)
 
-    def each(self, features: Tensor, sources: Tensor | slice = slice(None)) -> tuple[Tensor, Tensor]:
-        """The shared head's outputs, and those of these sources' heads: rows by sources by outputs."""
+    def _outputs(self, features: Tensor, sources: Tensor | slice) -> tuple[Tensor, Tensor]:
         features = self.dropout(features)
-        shared = self.shared(features)
-        return shared, shared[:, None] + torch.einsum("rw,sow->rso", features, self.slopes[sources]) + self.offsets[
-            sources
-        ]
+        shared, changes = self.shared(features), torch.einsum("rw,sow->rso", features, self.slopes[sources])
+        return shared, shared[:, None] + changes + self.offsets[sources]
 
-    def own(self, features: Tensor, sources: Tensor, place: Tensor) -> tuple[Tensor, Tensor]:
-        """The shared head's outputs, and each row's by the head of `sources[place]`, among that source's classes."""
-        shared, each = self.each(features, sources)
-        own = each[torch.arange(len(place), device=place.device), place]
-        return shared, own.masked_fill(~self.holds[sources][place], ABSENT)
+    def each(self, features: Tensor, sources: Tensor) -> tuple[Tensor, Tensor]:
+        """For training: the shared head's outputs, and rows by these sources by outputs, each among its own classes."""
+        shared, each = self._outputs(features, sources)
+        return shared, each.masked_fill(~self.holds[sources], ABSENT)
 
     def forward(self, features: Tensor) -> Tensor:
-        each = self.each(features)[1]
+        each = self._outputs(features, slice(None))[1]
         if self.is_regression:
             return combined(each, self.weights, self.holds)
         return combined(each.softmax(2), self.weights, self.holds).clamp_min(1e-12).log()

@@ -15,7 +15,7 @@ from acclimate.core.types import Array
 from acclimate.encode.scaling import principal_projection
 from acclimate.estimator import Estimator, settings
 from acclimate.shallow.base import Adapter
-from acclimate.shallow.discriminant import nearness
+from acclimate.shallow.discriminant import Scatter, nearness
 from acclimate.shallow.domain_scaling import moment_map
 from acclimate.shallow.labelled_rows import as_outputs
 from acclimate.shallow.linalg import mean_of
@@ -27,8 +27,8 @@ FUZZINESS = 1.25
 SPARSITY, SMOOTHING = 0.01, 1e-8
 #: Keeps the probabilities from being certain where the clusters are points.
 LEAST_VARIANCE = 0.01
-#: The share of the source that the linear model may lose in classes that it mostly misses.
-HIDDEN = 0.1
+#: The accuracy on the source that least squares may lose against discriminant analysis with this shrinkage.
+HIDDEN, SHRINKAGE = 0.05, 0.1
 
 
 def _lengths(code: Array) -> Array:
@@ -168,7 +168,7 @@ class PA1SmT(Adapter):
         X = embedding(problem.X)
         X = X - mean_of(X, problem.weight)
         source = self._source_weights(X, problem)
-        if _hides_classes(problem, X @ source + problem.class_shares(), start.for_source(problem.X)):
+        if _hides_classes(problem, X, source):
             self.note("A least-squares model cannot separate these classes, so the first guesses were not clustered.")
         else:
             steps = self._clustered(source, targets, steps, embedding)
@@ -212,13 +212,13 @@ class PA1SmT(Adapter):
         return np.linalg.solve(products, weighted @ as_outputs(problem.y, problem.n_classes))
 
 
-def _hides_classes(problem: Problem, linear: Array, reference: Array) -> bool:
-    """Least squares on class indicators misses a class that lies between two others, where the base model finds it."""
-    found, possible = (
-        np.bincount(problem.y, problem.weight * (outputs.argmax(axis=1) == problem.y))
-        for outputs in (linear, reference)
-    )
-    return bool((possible - found)[found < possible / 2].sum() > HIDDEN * problem.weight.sum())
+def _hides_classes(problem: Problem, centred: Array, weights: Array) -> bool:
+    """Least squares on class indicators misses a class that lies between two others. Discriminant analysis does not."""
+    shares = problem.class_shares()
+    space, centres = Scatter.of(centred, problem.y, problem.weight, len(shares)).discriminant_space(SHRINKAGE)
+    outputs = centred @ weights + shares, nearness(centres, 1, np.log(shares + 1e-12))(space(centred))
+    found, possible = (np.average(each.argmax(axis=1) == problem.y, weights=problem.weight) for each in outputs)
+    return bool(possible - found > HIDDEN)
 
 
 def _predictor(cluster: Cluster, centre: Array) -> Step:

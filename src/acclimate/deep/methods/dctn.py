@@ -40,7 +40,8 @@ class DCTN(SeveralSources):
 
     Each discriminator tells its source from the target by least squares, and the features learn to confuse the one
     whose loss is largest. After a fifth of the steps, target rows on which the combined heads reach `confidence` train
-    every head. It does harm when the first guesses are mostly wrong or the target's class shares differ.
+    the heads that have their class. It does harm when the first guesses are mostly wrong, or when the target's class
+    shares differ.
 
     Departures from the paper: a source's weight follows its discriminator's loss, as in the authors' code, and is not
     one for each row; a source is compared only with target rows that seem to be of its classes; the alternating rounds
@@ -72,22 +73,24 @@ class DCTN(SeveralSources):
         return {"discriminators": mlp(run.width, DISCRIMINATOR_WIDTH, len(shares)), "shares": shares}
 
     def _losses(self, batch: Batch, parts: Module) -> Losses:
-        head = batch.run.head
+        head, target = batch.run.head, batch.features.target  # Worked out here, where gradients are on.
         with evaluating(head):
-            probabilities = head(batch.features.target).softmax(1)
-        relevance = probabilities @ head.holds[drawn(batch).domains].T.float() + 1e-6
-        batch.moment.kept.update(features=batch.all_features.detach(), relevance=relevance / relevance.sum(0))
+            confidence, guesses = head(target).softmax(1).max(1)
+        relevance = head.holds[drawn(batch).domains][:, guesses].T.float()
+        batch.moment.kept.update(features=batch.all_features.detach(), relevance=F.normalize(relevance, 1, 0))
         scores, weight = parts.discriminators(batch.all_features), self.strength * batch.ramp
         hardest = (drawn(batch).shares * _errors(batch, scores.detach(), 1, 0)).argmax()
         losses = {"confusion": CONFUSION_WEIGHT * weight * _errors(batch, scores, 0.5, 0.5)[hardest]}
         if batch.moment.progress >= GUESSING_FROM:
-            losses["guesses"] = GUESS_WEIGHT * weight * self._guess_loss(batch, *probabilities.max(1))
+            losses["guesses"] = GUESS_WEIGHT * weight * self._guess_loss(batch, confidence, guesses)
         return losses
 
     def _guess_loss(self, batch: Batch, confidence: Tensor, guesses: Tensor) -> Tensor:
-        logits = batch.run.head.each(batch.features.target, batch.run.tensor(drawn(batch).domains))[1]
-        losses = F.cross_entropy(logits.mT, guesses[:, None].expand(logits.shape[:2]), reduction="none")
-        return (losses.mean(1) * (confidence >= self.confidence)).mean()
+        head, sources = batch.run.head, batch.run.tensor(drawn(batch).domains)
+        shared, each = head.each(batch.features.target, sources)
+        own = F.cross_entropy(each.mT, guesses[:, None].expand(each.shape[:2]), reduction="none")
+        own = (own * head.holds[sources][:, guesses].T) @ drawn(batch).shares
+        return ((F.cross_entropy(shared, guesses, reduction="none") + own) / 2 * (confidence >= self.confidence)).mean()
 
     def _discriminator_losses(self, batch: Batch) -> Losses:
         run, draw = batch.run, drawn(batch)

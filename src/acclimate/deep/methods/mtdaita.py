@@ -48,7 +48,7 @@ def _has_own_statistics(run: Run) -> bool:
     return (
         run.source_body is not run.body
         and not isinstance(run.problem, StoredProblem)
-        and target_numbers(run.problem).any()
+        and bool(target_numbers(run.problem).any())
     )
 
 
