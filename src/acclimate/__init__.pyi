@@ -34,6 +34,7 @@ from .shallow.lpjt import LPJT as LPJT
 from .shallow.meda import MEDA as MEDA
 from .shallow.mlls import MLLS as MLLS
 from .shallow.no_adaptation import NoAdaptation as NoAdaptation
+from .shallow.online import OnlineAdapter as OnlineAdapter
 from .shallow.pa1smt import PA1SmT as PA1SmT
 from .shallow.sa import SA as SA
 from .shallow.sda import SDA as SDA

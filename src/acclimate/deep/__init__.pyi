@@ -2,6 +2,7 @@ from .augment import cut_out as cut_out
 from .augment import recoloured as recoloured
 from .augment import warped as warped
 from .base import DeepAdapter as DeepAdapter
+from .invariance import invariance_penalties as invariance_penalties
 from .losses import adversarial_loss as adversarial_loss
 from .losses import certainty_weights as certainty_weights
 from .losses import domain_loss as domain_loss
@@ -30,6 +31,7 @@ from .methods.ddc import DDC as DDC
 from .methods.ddc import mean_gap as mean_gap
 from .methods.deep_coral import DeepCORAL as DeepCORAL
 from .methods.domain_mixup import DomainMixup as DomainMixup
+from .methods.domain_mixup import mix_domains as mix_domains
 from .methods.drcn import DRCN as DRCN
 from .methods.dsan import DSAN as DSAN
 from .methods.dtn import DTN as DTN
@@ -41,6 +43,7 @@ from .methods.fixmatch import FixMatch as FixMatch
 from .methods.fixmatch import consistency_loss as consistency_loss
 from .methods.gradual_self_training import GradualSelfTraining as GradualSelfTraining
 from .methods.group_dro import GroupDRO as GroupDRO
+from .methods.group_dro import robust_loss as robust_loss
 from .methods.homm import HoMM as HoMM
 from .methods.idol import IDOL as IDOL
 from .methods.irm import IRM as IRM
@@ -51,6 +54,7 @@ from .methods.iwan import IWAN as IWAN
 from .methods.iwan import importance_weights as importance_weights
 from .methods.jan import JAN as JAN
 from .methods.m3sda import M3SDA as M3SDA
+from .methods.m3sda import moment_distance as moment_distance
 from .methods.mcc import MCC as MCC
 from .methods.mcc import class_confusion as class_confusion
 from .methods.mcd import MCD as MCD
@@ -75,6 +79,7 @@ from .methods.san import selective_domain_loss as selective_domain_loss
 from .methods.shot import SHOT as SHOT
 from .methods.source_only import SourceOnly as SourceOnly
 from .methods.swad import SWAD as SWAD
+from .methods.swad import flat_window as flat_window
 from .methods.swd import SWD as SWD
 from .methods.t3a import T3A as T3A
 from .methods.tcl import TCL as TCL

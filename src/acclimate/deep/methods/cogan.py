@@ -12,10 +12,12 @@ from acclimate.deep.base import STRENGTHS, DeepAdapter
 from acclimate.deep.generators import decoder, last_weighted
 from acclimate.deep.losses import domain_loss
 from acclimate.deep.plan import Losses, Phase, Stage
-from acclimate.deep.run import Batch, Model, Run, Sides, keeping_statistics
+from acclimate.deep.run import Batch, Model, Run, Sides
 from acclimate.estimator import settings
 
 NOISE, LABEL_WEIGHT, PAIR_WEIGHT = 100, 10.0, 0.01
+#: The share of the steps that is spent first on the source alone.
+PRETRAINING = 0.5
 
 
 @settings
@@ -24,9 +26,9 @@ class CoGAN(DeepAdapter):
 
     The generators share all but their last layer, and the discriminators all but their first: the network's own first
     layer reads the source, and a copy of it the target. As in the authors' code, the features of each generated pair
-    are drawn together, and `strength` weighs that. The private layers start out equal. Only they can differ between the
-    domains, so it suits a local change, such as of contrast, and fails on distant domains. It costs about four times
-    what DANN does. Your own network must be an nn.Sequential.
+    are drawn together, and `strength` weighs that. Unlike the paper, the private layers start out equal, from a network
+    trained on the source. Only they can differ between the domains, so it suits a local change, such as of contrast,
+    and fails on distant domains. It costs about four times what DANN does. Your own network must be an nn.Sequential.
     """
 
     facts = Facts(
@@ -40,11 +42,14 @@ class CoGAN(DeepAdapter):
     def _parts(self, run: Run) -> dict[str, Any]:
         if self.fine_tune or not isinstance(run.body, nn.Sequential) or not list(run.body.parameters()):
             raise InputError("CoGAN copies the network's first layer, so it needs an nn.Sequential, and no fine_tune.")
+        reader = deepcopy(_split(run.body)[0])
+        if getattr(reader[-1], "bias", 0) is None:  # Without one it could not undo an offset.
+            reader[-1].bias = nn.Parameter(torch.zeros(len(reader[-1].weight)))
         generator = decoder(NOISE, run.inputs)
         last = generator[last_weighted(generator) :]
         return {
             "generator": nn.ModuleList([generator[: last_weighted(generator)], last, deepcopy(last)]),
-            "target_reader": deepcopy(_split(run.body)[0]),
+            "target_reader": reader,
             "realness": nn.Linear(run.width, 1),
         }
 
@@ -71,14 +76,21 @@ class CoGAN(DeepAdapter):
         }
 
     def _generator_losses(self, batch: Batch) -> Losses:
-        with keeping_statistics(batch.run.body):
-            logits = batch.run.parts.realness(self._features(batch, batch.moment.kept["generated"])).view(2, 2, -1)
+        logits = batch.run.parts.realness(self._features(batch, batch.moment.kept["generated"])).view(2, 2, -1)
         return {"generators": 2 * F.softplus(-logits[:, 1]).mean()}
 
     def _stages(self, run: Run) -> list[Stage]:
+        """The normalisation stays the source's: statistics that generated rows move would unsettle the GANs."""
         judges = [run.body, run.head, run.parts.target_reader, run.parts.realness]
         phases = [Phase(self._discriminator_losses, judges), Phase(self._generator_losses, [run.parts.generator])]
-        return [Stage(self._title, run.steps, phases, momentum=0.5)]
+
+        def copy_reader() -> None:
+            run.parts.target_reader.load_state_dict(_split(run.body)[0].state_dict(), strict=False)
+
+        return [
+            self._source_stage(run, PRETRAINING),
+            Stage(self._title, run.steps, phases, momentum=0.5, frozen=[run.body], start=copy_reader),
+        ]
 
     def _model(self, run: Run) -> Model:
         return Model(nn.Sequential(run.parts.target_reader, _split(run.body)[1]), run.head)
