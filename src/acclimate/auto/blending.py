@@ -17,6 +17,7 @@ from acclimate.auto.baseline import Baseline, affordable_rows
 from acclimate.auto.clustered import clustered_members
 from acclimate.auto.evidence import Evidence, ramp
 from acclimate.auto.pool import Fitted, as_head_sees, blend_of, sharing
+from acclimate.auto.stand_in import lacks_structure
 from acclimate.auto.views import BREADTH, breadth
 from acclimate.core.problem import Problem
 from acclimate.core.progress import announce
@@ -95,7 +96,7 @@ class _Pool:
         return Fitted(name, type(method).__name__, solution.target, weight, self.score, reason, seen)
 
     def learn_from_clusters(self, flags: Array) -> None:
-        if self.sample.is_regression:
+        if self.sample.is_regression or (self.baseline.is_stand_in and lacks_structure(self.sample.X)):
             return
         if (support := self.strength * ramp(breadth(self.sample, ~flags), *BREADTH)) >= LEAST:
             members = clustered_members(self.sample, self.score)

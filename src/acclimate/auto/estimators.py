@@ -104,10 +104,10 @@ class Auto(Screened, Answers):
             result = Job(
                 prepared, problem, descriptions, columns, [], notes.append, method, self._answers_unknown, before
             ).run()
-            drift, summary = last and drift_since(last, prepared), target_summary(problem)
+            drift, summary = drift_since(last, prepared) if last else None, target_summary(problem)
         self.notes_, self.drift_, self.last_target_ = list(dict.fromkeys(notes)), drift, summary or last
-        self.kept_method_ = method and method.kept
-        vars(self).pop("domain_column_", None)
+        self.kept_method_ = method.kept if method else None
+        self.__dict__.pop("domain_column_", None)
         diagnosis = replace(result.diagnosis, source_rows=handover.source.rows)
         self._adopt(prepared, self._kept(replace(result, diagnosis=diagnosis)))
         return self
@@ -116,7 +116,7 @@ class Auto(Screened, Answers):
         """What the model holds of its source, or an error that says why it holds nothing."""
         check_is_fitted(self)
         if handover := getattr(self, "handover_", None):
-            return handover  # type: ignore[no-any-return]
+            return handover
         if not hasattr(self, "handover_"):
             cause = "it was saved by an earlier release"
         else:
@@ -126,7 +126,7 @@ class Auto(Screened, Answers):
         )
 
     def _kept(self, result: Result) -> Solution:
-        vars(self).update({f"{name}_": value for name, value in vars(result).items() if name != "step"})
+        self.__dict__.update({f"{name}_": value for name, value in vars(result).items() if name != "step"})
         self.estimate_: Estimate = result.estimate
         for name in ("target_steps_", "unknown_step_"):
             if not getattr(self, name):

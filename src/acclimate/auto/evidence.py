@@ -8,9 +8,10 @@ from sklearn.linear_model import LogisticRegression
 
 from acclimate.auto.baseline import Baseline, affordable_rows
 from acclimate.auto.learners import SPARSE_TREE_COLUMNS, Boosted
+from acclimate.auto.stand_in import comparable
 from acclimate.core.parallel import in_parallel
 from acclimate.core.problem import Problem
-from acclimate.core.types import Array, Matrix
+from acclimate.core.types import Array
 from acclimate.encode.encoders import Pick
 from acclimate.encode.scaling import standardizer
 from acclimate.shallow.discriminator_weights import domain_logits
@@ -111,6 +112,7 @@ def _separation(problem: Problem, stand_in: bool) -> Separation:
 
     Trees would tell stand-ins from any real rows, so against those a classifier of the squares takes their place.
     """
+    problem = comparable(problem) if stand_in else problem
     problem = problem.mapped(standardizer(problem.X, problem.X_target))
     problem = replace(
         problem,
@@ -141,8 +143,8 @@ def _separation(problem: Problem, stand_in: bool) -> Separation:
     )
 
 
-def _with_squares(X: Matrix) -> Matrix:
-    return X if sparse.issparse(X) else np.hstack([X, np.minimum(X**2, 9) / 2 - 0.5])
+def _with_squares(X: Array) -> Array:
+    return np.hstack([X, np.minimum(X**2, 9) / 2 - 0.5])
 
 
 def _outside(source: Array, target: Array) -> float:

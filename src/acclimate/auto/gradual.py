@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import linalg
 
-from acclimate.auto.evidence import ramp
+from acclimate.auto.blending import LEAST, MOST
+from acclimate.auto.evidence import gather_evidence, ramp
 from acclimate.auto.fitting import fit_target
 from acclimate.auto.outcome import ALIGNING, Outcome
 from acclimate.auto.pool import Fitted, sharing
-from acclimate.core.problem import Problem
+from acclimate.core.problem import Problem, at_most
 from acclimate.core.progress import announce
 from acclimate.core.records import record
 from acclimate.core.steps import IndexedStep, Step
@@ -25,11 +26,12 @@ BLENDS, BLEND_ROWS = 8, 100
 RETURN = (0.35, 0.6)
 #: A step is in doubt once the classes move this part of the way to each other, and worthless at the second.
 JUMP = (0.35, 0.7)
-#: Following must change this many more answers than the simpler model gets wrong beyond the best one.
-CHANGE = (0.03, 0.12)
+#: Following must differ from the blend in this many more answers than it gets wrong on the source.
+CHANGE = (0.02, 0.12)
+#: If following changes every answer, it adds this many times the source's error.
+PILING = 4.0
 #: A row with no index is taken for one of the furthest period unless another makes it this many times as likely.
-FURTHEST_ODDS = 10.0
-MOST = 0.95
+FURTHEST_ODDS = 50.0
 FOLLOWED = "Classes followed along the index"
 
 
@@ -72,13 +74,22 @@ def along_index(problem: Problem, pooled: Outcome, index: Array) -> tuple[Outcom
     periods = periods_of(index, problem.n_classes)
     if len(periods) < 2:
         return pooled, "The index was not used: the target has too few rows, or values of it, for two periods."
-    description = max(pooled.parts, key=lambda part: part[1])[0]
+    description, _, evidence = max(pooled.parts, key=lambda part: part[1])
     described = problem.mapped(description.step)
+    if not _drifts(described, np.concatenate(periods)):
+        return pooled, "The index changed nothing: the target's rows are alike all along it."
     middles = np.array([index[rows].mean() for rows in periods])
-    survey = None if problem.is_regression else Survey.of(described.without_labels())
-    followed = []
+    follows = not (problem.is_regression or evidence.shares_explain)
+    survey, followed = Survey.of(described.without_labels()) if follows else None, []
     if survey and survey.is_clustered:
-        followed = _follow(described, survey, periods, middles, description.source_score, pooled.estimate)
+        followed = _against(
+            pooled,
+            problem,
+            _follow(described, survey, periods, middles),
+            periods,
+            description.step.then(survey.view),
+            survey.score,
+        )
     trust = np.array([each.weight for each in followed]) if followed else np.zeros(len(periods))
     blends, owner = _blends(problem, pooled, periods, trust)
     if not trust.any() and len(blends) == 1:
@@ -117,32 +128,58 @@ def along_index(problem: Problem, pooled: Outcome, index: Array) -> tuple[Outcom
     return Outcome(members, estimate, pooled.parts, whole=step), sentence
 
 
+def _drifts(problem: Problem, ordered: Array) -> bool:
+    """Whether the target's rows at the two ends of the index can be told apart."""
+    first, last = (problem.X_target[rows] for rows in np.array_split(ordered, 3)[::2])
+    ends = Problem(
+        X=first,
+        y=np.zeros(first.shape[0]),
+        weight=np.ones(first.shape[0]),
+        X_target=last,
+        n_classes=0,
+        seed=problem.seed,
+    )
+    return gather_evidence(ends, None).separation.is_real
+
+
 def _origin(problem: Problem, middles: Array) -> float:
     """Where the source lies on the index: just before the target, unless it has an index of its own."""
     return float(2 * middles[0] - middles[1] if problem.index is None else problem.index.mean())
 
 
-def _follow(
-    problem: Problem, survey: Survey, periods: list[Array], middles: Array, best_score: float, rival: Estimate
-) -> list[_Followed]:
+def _follow(problem: Problem, survey: Survey, periods: list[Array], middles: Array) -> list[_Followed]:
     """Outwards from the source, on each side of it."""
-    problem, origin, found = problem.mapped(survey.view), _origin(problem, middles), {}
+    problem, origin = problem.mapped(survey.view), _origin(problem, middles)
+    found: dict[int, _Followed] = {}
     for side, numbers in ((1, np.flatnonzero(middles >= origin)), (-1, np.flatnonzero(middles < origin)[::-1])):
         if len(numbers):
-            chain = _chain(problem, survey, [periods[number] for number in numbers], side, best_score)
+            chain = _chain(problem, survey, [periods[number] for number in numbers], side)
             found |= dict(zip(numbers.tolist(), chain, strict=True))
-    followed = [found[number] for number in range(len(periods))]
-    if not len(problem.labelled):
-        return followed
-    # The labels were not used to follow the classes, so they can judge that against the blend that learned from them.
+    return [found[number] for number in range(len(periods))]
+
+
+def _against(
+    pooled: Outcome, problem: Problem, followed: list[_Followed], periods: list[Array], view: Step, score: float
+) -> list[_Followed]:
+    """Following pays only where the blend goes astray. Where the two mostly agree, the blend is the finer model."""
     answers = np.empty(problem.X_target.shape[0], dtype=np.intp)
+    needs, is_labelled = [], np.isin(np.arange(len(answers)), problem.labelled)
     for rows, each in zip(periods, followed, strict=True):
-        answers[rows] = each.classes.step(problem.X_target[rows]).argmax(axis=1)
-    support = ramp(float(np.mean(answers[problem.labelled] == problem.y_labelled)) - rival.value, -0.08, 0.0)
-    return [replace(each, weight=each.weight * support) for each in followed]
+        sample = rows[at_most(BATCH_ROWS, len(rows), problem.rng())]
+        rows = np.union1d(sample, rows[is_labelled[rows]])
+        answers[rows] = each.classes.step(view(problem.X_target[rows])).argmax(axis=1)
+        differing = np.mean(answers[sample] != pooled.step(problem.X_target[sample]).argmax(axis=1))
+        needs.append(ramp(float(differing) - (1 - score), *CHANGE))
+    support = 1.0
+    if len(problem.labelled):  # The classes were followed without them, so they are a fair judge.
+        support = ramp(
+            float(np.mean(answers[problem.labelled] == problem.y_labelled)) - pooled.estimate.value, -0.08, 0
+        )
+    weights = [each.weight * need * support for each, need in zip(followed, needs, strict=True)]
+    return [replace(each, weight=weight * (weight >= LEAST)) for each, weight in zip(followed, weights, strict=True)]
 
 
-def _chain(problem: Problem, survey: Survey, periods: list[Array], side: int, best_score: float) -> list[_Followed]:
+def _chain(problem: Problem, survey: Survey, periods: list[Array], side: int) -> list[_Followed]:
     rng, none, shares = problem.rng(), np.zeros(0, dtype=np.intp), survey.classes.shares
     batches = [problem.X_target[rng.permutation(rows)[:BATCH_ROWS]].astype(np.float64) for rows in periods]
     start, home = survey.classes, problem.sampled(BATCH_ROWS, 0)
@@ -165,12 +202,11 @@ def _chain(problem: Problem, survey: Survey, periods: list[Array], side: int, be
     for number, rows in enumerate(batches):
         support *= 1 - ramp(_jump(path[number], path[number + 1]), *JUMP)
         changed = np.mean(path[number + 1].step(rows).argmax(axis=1) != survey.classes.step(rows).argmax(axis=1))
-        weight = support * ramp(float(changed) - max(best_score - survey.score, 0), *CHANGE)
-        # The way out is half of the way there and back.
-        lost = max(there - returned, 0) * (number + 1) / len(batches)
-        score = max(survey.score, there - 0.05)
-        estimate = Estimate("accuracy", max(score - lost, 0), max(score - 2 * lost - 0.1, 0), min(score + 0.03, 1))
-        followed.append(_Followed(path[number + 1], weight * (weight >= 0.05), estimate))
+        # Errors pile up with the way travelled, and at least as fast as the way back shows.
+        error = min(1 - survey.score, 1.05 - there)
+        lost = max(PILING * error * float(changed), (there - returned) * (number + 1) / len(batches))
+        bounds = np.clip(1 - error - np.array([lost, 1.5 * lost + 0.08, lost / 3 - 0.02]), 0, 1)
+        followed.append(_Followed(path[number + 1], support, Estimate("accuracy", *bounds.tolist())))
     return followed
 
 

@@ -19,10 +19,11 @@ from acclimate.auto.views import narrowest
 from acclimate.core.checks import check_rows
 from acclimate.core.errors import InputError
 from acclimate.core.labels import known_labels, real_values
+from acclimate.core.pixels import is_image, row_shape
 from acclimate.core.problem import Problem
 from acclimate.core.records import record
 from acclimate.core.steps import Step
-from acclimate.encode.encoders import Encoder, TableEncoder
+from acclimate.encode.encoders import ArrayEncoder, Encoder, ResizingEncoder, TableEncoder
 from acclimate.encode.index import both_indexes
 from acclimate.encode.media import Note
 from acclimate.encode.predictor import Predictor
@@ -69,19 +70,26 @@ class Handover:
     #: The source's mean place on the index, if it had one, and whether that is a date.
     index: float | None
     index_is_dates: bool
+    #: The shape of one row, if it had more than one axis.
+    shape: tuple[int, ...]
 
     @classmethod
     def of(cls, problem: Problem, descriptions: list[Description]) -> "Handover | None":
         if (source := RowSummary.of(problem)) is None:
             return None
         index = None if problem.index is None else float(problem.index.mean())
-        return cls(source, tuple(map(KeptDescription.of, descriptions)), index, problem.index_is_dates)
+        return cls(source, tuple(map(KeptDescription.of, descriptions)), index, problem.index_is_dates, problem.shape)
 
     def prepared(
         self, predictor: Predictor, X_target: Any, y_target: Any, target_index: Any, seed: int, note: Note
     ) -> Prepared:
         """What `Estimator.prepare` gives, with stand-ins for the source. Only their encoded form exists."""
-        X_target, encoder, classes = check_rows(X_target, "X_target"), predictor.encoder, predictor.classes
+        encoder, classes, shape = predictor.encoder, predictor.classes, row_shape(X_target)
+        X_target = check_rows(X_target, "X_target")
+        if isinstance(encoder, ArrayEncoder) and shape != self.shape and is_image(shape) and is_image(self.shape):
+            given = [each for each in getattr(encoder, "given", ()) if each != shape]
+            encoder = ResizingEncoder(encoder.fill, self.shape, (*given, shape))
+            note(f"The target's images are {shape}, and were made {self.shape} for the model.")
         if not (rows := X_target.shape[0]):
             raise InputError("X_target has no rows.")
         labelled, labels = known_labels([None] * rows if y_target is None else y_target, rows, "y_target")
@@ -100,6 +108,7 @@ class Handover:
             target_index=index,
             index_is_dates=is_dates,
             is_table=isinstance(encoder, TableEncoder),
+            shape=self.shape,
             seed=seed,
         )
         problem = with_source(problem, self.source)
@@ -127,7 +136,7 @@ def drift_since(last: RowSummary, prepared: Prepared) -> Diagnosis:
     """How the target differs from the one that was summarised, which takes the source's place."""
     prepared = replace(prepared, problem=with_source(_unlabelled(prepared.problem), last), classes=None)
     evidence = gather_evidence(narrowest(prepared.problem, prepared.encoder.representations), None, stand_in=True)
-    return replace(write_up(prepared, evidence, stand_in_shifts(prepared), []), source_rows=last.rows)
+    return replace(write_up(prepared, evidence, stand_in_shifts(prepared, of_source=False), []), source_rows=last.rows)
 
 
 def _unlabelled(problem: Problem) -> Problem:

@@ -73,7 +73,7 @@ class Job:
         evidence = evidence_for(problem, first)
         new = find_new_class(problem.mapped(first.step))
         diagnosis = write_up(prepared, evidence, self.columns, self.notes, new)
-        new_step = new and first.step.then(new.step)
+        new_step = first.step.then(new.step) if new else None
 
         def outcome_on(target: tuple[int, Array] | None) -> Outcome:
             own = problem if target is None else problem.for_target(target[1])

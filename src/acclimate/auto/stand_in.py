@@ -4,6 +4,8 @@ The model is a mixture of Gaussians under each column's own distribution (a copu
 share a covariance of low rank. Nothing in it is a statistic of fewer than MIN_GROUP rows.
 """
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import sparse
 
@@ -19,12 +21,13 @@ from acclimate.shallow.subclasses import subclasses_of
 #: The rows that are summarised: this many cells, but between these numbers of rows.
 CELLS, FEWEST_ROWS, MOST_ROWS = 6_000_000, 500, 8000
 #: The most clusters, unless the classes alone are more; their fewest rows; and the directions that they are sought in.
-CLUSTERS, CLUSTER_ROWS, CLUSTER_AXES = 64, 15, 16
+CLUSTERS, CLUSTER_ROWS, CLUSTER_AXES = 160, 10, 16
 #: The most factors, and the most numbers that they, or the clusters' means, may take.
 FACTORS, STORED_CELLS = 64, 300_000
 #: Of a sparse matrix's columns, those in use in this share of the rows are modelled like dense ones, up to this many.
 COMMON_SHARE, COMMON_COLUMNS = 0.2, 2048
 MATCHING_ROUNDS = 3
+COMPARED_COLUMNS, COMPARED_USES = 500, 15
 
 
 @record("rare_columns")
@@ -55,17 +58,47 @@ class RareColumns:
         kept = counts >= MIN_GROUP
         classes, columns = np.divmod(keys[kept], X.shape[1])
         values = (np.bincount(entry, entries.data[rare]) / counts)[kept].astype(np.float32)
-        whole = (part.astype(np.int32) for part in (np.sort(common), classes - 1, columns, counts[kept]))
-        return cls(X.shape[1], *whole, values)  # type: ignore[arg-type, call-arg]
+        return cls(
+            X.shape[1],
+            np.sort(common),
+            (classes - 1).astype(np.int16),
+            columns.astype(np.int32),
+            counts[kept].astype(np.int32),
+            values,
+        )
 
     def around(self, common: Array, y: Array, rng: np.random.Generator) -> Matrix:
         """The whole matrix, given its common columns for rows that are sorted by class."""
-        classes, columns, values = (np.repeat(part, self.counts) for part in (self.classes, self.columns, self.values))
-        first, last = np.searchsorted(y, classes), np.searchsorted(y, classes, side="right")
-        rows = rng.integers(first, np.where(classes < 0, len(y), last))
+        first = np.searchsorted(y, self.classes)
+        size = np.where(self.classes < 0, len(y), np.searchsorted(y, self.classes, side="right")) - first
+        entry = np.repeat(np.arange(len(size)), self.counts)
+        # Each use falls in a stretch of its own of the class's rows, so that no two meet.
+        use = np.arange(len(entry)) - (np.cumsum(self.counts) - self.counts)[entry]
+        places = rng.integers(*((use + end) * size[entry] // self.counts[entry] for end in (0, 1)))
+        rows = first[entry] + (places + rng.integers(size)[entry]) % size[entry]
+        columns, values = self.columns[entry], self.values[entry]
         dense = sparse.coo_array(common)
-        places = np.append(dense.row, rows).astype(np.int32), np.append(self.common[dense.col], columns)
-        return sparse.csr_array((np.append(dense.data, values), places), shape=(len(y), self.width))
+        cells = np.append(dense.row, rows).astype(np.int32), np.append(self.common[dense.col], columns)
+        return sparse.csr_array((np.append(dense.data, values), cells), shape=(len(y), self.width))
+
+
+def lacks_structure(X: Matrix) -> bool:
+    """Whether a stand-in is mostly of rare columns. Those are drawn one by one, so its rows form no true clusters."""
+    return sparse.issparse(X) and X.nnz < COMMON_SHARE * X.shape[0] * X.shape[1]
+
+
+def comparable(problem: Problem) -> Problem:
+    """Dense columns in which a sparse stand-in is like real rows: the commonest, mostly as used or not used.
+
+    Rare columns are those that the source happened to use, which any other rows use less.
+    """
+    if not sparse.issparse(problem.X):
+        return problem
+    uses = np.bincount(problem.X.indices, minlength=problem.X.shape[1])
+    kept = np.argsort(-uses, kind="stable")[: np.clip(np.count_nonzero(uses >= COMPARED_USES), 1, COMPARED_COLUMNS)]
+    X, X_target = (rows[:, kept].toarray() for rows in (problem.X, problem.X_target))
+    X, X_target = (np.where(uses[kept] < 0.99 * len(X), np.sign(rows), rows) for rows in (X, X_target))
+    return replace(problem, X=X, X_target=X_target)
 
 
 @record("row_summary")
@@ -127,12 +160,13 @@ class RowSummary:
         factors = np.linalg.qr((factors - cluster_means(factors)[:, cluster]).T)[0].T * np.float32(len(cluster) ** 0.5)
         latent = rng.standard_normal((len(means), len(cluster)), dtype=np.float32)
         latent *= self.noise[:, None].astype(np.float32) + 1e-3
-        latent += self.loadings.T.astype(np.float32) @ factors
+        loadings = self.loadings.T.astype(np.float32)
         ordered = np.array([self.marginals.sorted_values(column) for column in range(len(means))])
         wanted, scores = self.marginals.scores(ordered), latent
-        # Ties in a column blur the clusters' differences, which a few corrections restore.
+        # Ties in a column blur both the clusters' differences and its correlations, which a few corrections restore.
         for _ in range(MATCHING_ROUNDS + 1):
             latent = latent + (means - cluster_means(scores))[:, cluster]
+            latent += (loadings - scores @ factors.T / len(cluster)) @ factors
             order = latent.argsort(axis=1)
             np.put_along_axis(scores, order, wanted, axis=1)
         columns = np.empty_like(ordered)

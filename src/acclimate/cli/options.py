@@ -49,8 +49,9 @@ def column_options(
 ) -> "Roles":
     from acclimate.io.domains import Roles
 
-    lists = (names or () for names in (ignore, keep, category, number, text))
-    return Roles(label, task.value if task else None, domain, *lists)
+    return Roles(
+        label, task.value if task else None, domain, ignore or (), keep or (), category or (), number or (), text or ()
+    )
 
 
 def file_options(

@@ -19,9 +19,9 @@ from acclimate.core.progress import announce
 from acclimate.core.types import Array, Rows
 from acclimate.io.domains import Source, Target
 from acclimate.io.files import DataFile, notes_on
-from acclimate.io.predictions import write_predictions
+from acclimate.io.predictions import Predicted, write_predictions
 from acclimate.io.results import MODEL, PREDICTIONS, REPORT, SUMMARY, TO_LABEL, Results, writing_results
-from acclimate.io.table import Reading
+from acclimate.io.table import Block, Reading
 from acclimate.io.to_label import LabelSheet
 from acclimate.report import Run, closing_lines, galleries, render_report, summarize
 
@@ -93,17 +93,18 @@ class Targets:
         announce("Predicting the target")
         rows, X = self.rows, check_rows(self.rows.X, "The target")
         outputs = model.outputs(X, rows.domains if getattr(model, "targets_", ()) else "target", rows.index)
-        classes, unknown = model.classes_.tolist() if self.source.task == "classification" else None, []
+        classes = model.classes_.tolist() if self.source.task == "classification" else None
+        unknown: list[Array] = []
 
-        def predicted(block: Any, span: slice) -> Any:
+        def predicted(block: Block | None, span: slice) -> Predicted:
             part = self.job.doubt.predicted(model, block, take_rows(X, span), outputs[span])
-            unknown.append(part.is_unknown)
+            unknown.extend([] if part.is_unknown is None else [part.is_unknown])
             return part
 
         for at, target in enumerate(rows.targets):
             parts = (predicted(*piece) for piece in rows.pieces(at))
             write_predictions(folder / _predictions_name(at), target.file, classes, parts)
-        return X, outputs, None if unknown[0] is None else np.concatenate(unknown)
+        return X, outputs, np.concatenate(unknown) if unknown else None
 
     def write(
         self,

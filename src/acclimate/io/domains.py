@@ -278,7 +278,7 @@ def stream_rows(
         schema = dict.fromkeys(names, ("number", ()))
     elif not file.has_header and (len(file.columns) in widths or not set(names) <= set(file.columns)):
         _name_by_position(file, names)
-    own, schema = schema, {**{name: (kind, ()) for name, kind in aside.items()}, **schema}
+    features, schema = schema, {**{name: (kind, ()) for name, kind in aside.items()}, **schema}
     found = file.positions(schema)
     if lacking := [name for name in schema if name not in found]:
         raise InputError(f"{file.path} lacks {listed(lacking)}, which the model needs. It has {listed(file.columns)}.")
@@ -289,7 +289,7 @@ def stream_rows(
     parser = Parser(file, wanted, reading, [first], fitted=True)
     for block in chain([first], blocks):
         rows = parser.frame([block])
-        values = {name: (rows[name] if name in own else rows.pop(name)).to_numpy() for name in aside}
+        values = {name: (rows[name] if name in features else rows.pop(name)).to_numpy() for name in aside}
         yield block, rows, values
 
 

@@ -44,7 +44,7 @@ class Run:
     def method_name(self) -> str | None:
         """The one method used in place of the blend, if any."""
         if hasattr(self.model, "method_used_"):
-            return self.model.method_used_  # type: ignore[no-any-return]
+            return self.model.method_used_
         if (method := self.model.method) is None:
             return None
         # A model from an earlier release keeps no estimator among its settings, but its members remember the name.

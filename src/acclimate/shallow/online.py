@@ -28,6 +28,9 @@ Alarm = Literal["rows", "errors"]
 MOST_LEAD = 4.0
 #: A row is taken to be of the present domain unless an earlier one makes it this many times as likely.
 PRESENT_ODDS = 100.0
+#: Within a domain, the clusters' places count as this many rows against a batch's.
+REMEMBERED_ROWS = 150
+SOURCE_DOMAIN = "domain 1"
 
 
 @record("stream_domain")
@@ -86,7 +89,10 @@ class Stream:
         if rows_drifted(present.profile, seen):
             alarm, earlier = "rows", [*earlier, present]
             known = [domain for domain in earlier if not rows_drifted(domain.profile, seen)]
-            present = earlier.pop(earlier.index(known[-1])) if known else self._next(present, seen)
+            if known and _is_back(known[-1], present, rows):
+                present, earlier = known[-1], [domain for domain in earlier if domain is not known[-1]]
+            else:
+                present = self._next(present, seen)
         is_new = present.profile is seen
         if len(y) and not is_new:
             wrong = int((self._step(present)(X[labelled]).argmax(axis=1) != y).sum())
@@ -97,12 +103,12 @@ class Stream:
                 present = self._judged(present, X[labelled], rows[labelled], y, wrong)
 
         # The source's own clusters are better left as its labels placed them, and overlapping ones cannot be followed.
-        used = np.arange(len(rows)) if self.clustered and present.name != "domain 1" else labelled
+        used = np.arange(len(rows)) if self.clustered and present.name != SOURCE_DOMAIN else labelled
         if len(used) >= MIN_GROUP:
-            remembered = 0 if is_new else min(present.profile.rows, REFERENCE_ROWS) * len(used) / len(rows)
+            remembered = 0 if is_new else min(present.profile.rows, REMEMBERED_ROWS) * len(used) / len(rows)
             classes = present.classes.followed(rows[used], np.searchsorted(used, labelled), y, self.shares, remembered)
             present = replace(present, classes=classes)
-        if not is_new:
+        if not is_new and present.name != SOURCE_DOMAIN:
             present = replace(present, profile=present.profile.joined(seen))
         domains = (*_at_most(earlier, memory - 1), present)
         return replace(self, domains=domains, met=self.met + is_new, batches=self.batches + 1), alarm
@@ -121,6 +127,12 @@ class Stream:
         return replace(
             domain, lead=float(np.clip(domain.lead + gain, -MOST_LEAD, MOST_LEAD)), error=error, checked=checked
         )
+
+
+def _is_back(earlier: StreamDomain, present: StreamDomain, rows: Array) -> bool:
+    """Whether an earlier domain's classes fit the rows best. If they swap the present answers, it must be by far."""
+    own, other = (domain.classes.step(rows).argmax(axis=1) for domain in (present, earlier))
+    return earlier.classes.likelihood(rows) - present.classes.likelihood(rows) >= float(np.mean(own == other) < 0.5)
 
 
 def _at_most(domains: list[StreamDomain], count: int) -> list[StreamDomain]:
@@ -191,7 +203,7 @@ class OnlineAdapter(Adapter):
             return Solution(head)
         view, held = own.then(survey.view), source.sampled(REFERENCE_ROWS, 0)
         first = StreamDomain(
-            "domain 1", profile(view(held.X)), survey.classes, -MOST_LEAD, 1 - survey.score, len(held.y)
+            SOURCE_DOMAIN, profile(view(held.X)), survey.classes, -MOST_LEAD, 1 - survey.score, len(held.y)
         )
         self.stream_ = Stream(head, view, survey.is_clustered, survey.classes.shares, (first,))
         if not survey.is_clustered:

@@ -82,10 +82,10 @@ class ClassMap:
         in_place = replace(start, shares=start._by_class(likeliest_shares(chances, start.shares, 1.0)))
         offset = replace(start, centres=start.centres + X.mean(axis=0) - start.shares @ start.centres)
         accounts = [*(each._fitted(X, allowed, 0.0, graph) for each in (start, in_place, offset)), in_place]
-        # Every number that an account fits to the batch flatters it by about half a unit.
-        fitted = (self.centres.size + self.within.size / 4) / len(X) / 2
+        # A number fitted freely to the batch flatters its likelihood by half a unit. These are held back, so by less.
+        fitted = (self.centres.size + self.within.size / 4) / len(X) / 4
         credit = np.array([0, 0, -MARGIN, MARGIN + fitted])
-        return accounts[int(np.argmax([each._likelihood(X, allowed) for each in accounts] + credit))]
+        return accounts[int(np.argmax([each.likelihood(X, allowed) for each in accounts] + credit))]
 
     def _by_class(self, shares: Array) -> Array:
         """Each class's total of `shares`, split among its clusters as it is now."""
@@ -113,13 +113,13 @@ class ClassMap:
             fit = ClassMap(centres, self.membership, shares, (1 - own) * self.within + own * within)
         return fit
 
-    def _likelihood(self, X: Array, allowed: Array) -> float:
+    def likelihood(self, X: Array, allowed: Array | bool = True) -> float:
         """The mean log likelihood of a row, less a constant."""
         covariance = self.covariance
         spread = np.trace(linalg.solve(covariance, X.T @ X, assume_a="pos")) / len(X) + np.linalg.slogdet(covariance)[1]
         return float(special.logsumexp(self._allowed_odds(X, allowed), axis=1).mean() - spread / 2)
 
-    def _allowed_odds(self, X: Array, allowed: Array) -> Array:
+    def _allowed_odds(self, X: Array, allowed: Array | bool) -> Array:
         return np.where(allowed, _log_odds(self.centres, self.shares, self.covariance)(X), -np.inf)
 
 
@@ -137,7 +137,7 @@ def _log_odds(centres: Array, shares: Array, covariance: Array) -> Affine:
 
 def periods_of(index: Array, classes: int) -> list[Array]:
     """The rows of each period, in the index's order. A period has enough rows to show where the classes are."""
-    numbers = stretches(index, MOST_PERIODS, max(PERIOD_ROWS, 5 * classes))
+    numbers = stretches(index, MOST_PERIODS, max(min(20 * classes, 200), 5 * classes, PERIOD_ROWS))
     return [np.flatnonzero(numbers == number) for number in range(numbers.max() + 1)]
 
 
