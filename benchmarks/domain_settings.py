@@ -12,10 +12,8 @@ import numpy as np
 import runs
 
 import acclimate
-from acclimate import deep
+from acclimate import LeaveOneDomainOut, PA1SmT, deep
 from acclimate.datasets import coloured_digits, rotated_digits
-from acclimate.selection.leave_one_domain_out import LeaveOneDomainOut
-from acclimate.shallow.pa1smt import PA1SmT
 
 EPOCHS, DIGIT_EPOCHS, MOST_ROWS = 8, 2, 1000
 PACS, OFFICE = ("art_painting", "cartoon", "photo", "sketch"), ("amazon", "dslr", "webcam")
@@ -106,6 +104,12 @@ def between_sources(epochs=EPOCHS):
     return lambda seed, X, y, domains, *_: make(random_state=seed).fit(X, y, X_target=X[domains % 2 == 1])
 
 
+def with_as_many_rows(seed, X, y, domains, *_):
+    """SourceOnly with the steps and the batch of a method that draws from every domain."""
+    batches = min(domains.max() + 1, 4)
+    return deep.SourceOnly(batch_size=64 * batches, epochs=EPOCHS * batches, random_state=seed).fit(X, y)
+
+
 def by_class_and_colour(make):
     return lambda seed, X, y, *_: make(random_state=seed).fit(X, y, domains=2 * y + X[..., 1].any(axis=(1, 2)))
 
@@ -117,7 +121,7 @@ TABLES = {
     "none": (
         HELD_OUT | {"Rotated": [(ANGLES[:-1], ANGLES[-1:])]},
         SOURCE_ONLY
-        | {"DANN between sources": between_sources()}
+        | {"SourceOnly, as many rows a step": with_as_many_rows, "DANN between sources": between_sources()}
         | {name: blind(network(name)) for name in GENERALISERS},
     ),
     "selection": (

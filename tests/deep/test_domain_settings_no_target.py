@@ -8,12 +8,12 @@ from domain_problems import offset_domains, spurious
 from problems import mixed_table
 
 import acclimate
+from acclimate import LeaveOneDomainOut
 from acclimate.deep import IRM, MCC, SWAD, DomainMixup, GroupDRO, SourceOnly
 from acclimate.deep.invariance import differ_by_domain, invariance_penalties, residuals
 from acclimate.deep.methods import swad
 from acclimate.deep.methods.domain_mixup import mix_domains
 from acclimate.deep.methods.group_dro import robust_loss
-from acclimate.selection.leave_one_domain_out import LeaveOneDomainOut
 
 torch = pytest.importorskip("torch")
 
@@ -123,6 +123,14 @@ def test_rows_are_mixed_only_across_domains():
         blends, partners, parts = mix_domains(domains.view(-1, 1, 1), np.array(sizes), 1.0, rng)
         assert (domains[partners] != domains).all()
         torch.testing.assert_close(blends.flatten(), parts * domains + (1 - parts) * domains[partners])
+
+
+def test_tokens_are_mixed_as_features():
+    y = torch.arange(128) % 2
+    tokens = torch.randint(5, (128, 3), generator=torch.Generator().manual_seed(0)) + 5 * y[:, None]
+    data = torch.utils.data.TensorDataset(tokens, y)
+    model = DomainMixup(**SMALL | {"epochs": 20}, network=torch.nn.Embedding(10, 8))
+    assert model.fit(data, domains=np.arange(128) // 64).score(data, y) > 0.9
 
 
 def test_mixup_predicts_between_the_domains():

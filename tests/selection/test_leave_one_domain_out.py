@@ -12,8 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import acclimate
-from acclimate import CORAL, DomainScaling, NoAdaptation
-from acclimate.selection.leave_one_domain_out import LeaveOneDomainOut
+from acclimate import CORAL, DomainScaling, LeaveOneDomainOut, NoAdaptation
 
 
 @pytest.mark.parametrize("criterion", ["mean", "worst"])
