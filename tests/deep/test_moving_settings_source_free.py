@@ -303,3 +303,16 @@ def test_ttt_adapts_to_one_row_whatever_the_others_are():
     assert (each != plain).all()
     np.testing.assert_array_equal(model.predict_each(rows[::-1])[::-1], each)
     np.testing.assert_array_equal(model.predict(rows), plain)
+
+
+def test_a_network_of_tokens_is_adapted_after_loading(tmp_path):
+    torch.manual_seed(0)
+    tokens = torch.tensor(np.digitize(X, [0, 1.5, 3]))
+    items, own = (
+        torch.utils.data.TensorDataset(tokens),
+        nn.Sequential(nn.Embedding(4, 3), nn.Flatten(), nn.LayerNorm(12)),
+    )
+    Tent(**BRIEF, network=own).fit(items, y).save(tmp_path / "model")
+    model = acclimate.load(tmp_path / "model", trust=True)
+    before = model.predict_proba(items).max(axis=1).mean()
+    assert model.adapt(items).predict_proba(items).max(axis=1).mean() > before

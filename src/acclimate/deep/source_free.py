@@ -114,7 +114,7 @@ class SourceFreeAdapter(DeepAdapter):
             worker.feature_step_ = pieces.features
         for name in _fitted(self):
             delattr(self, name)
-        vars(self).update(_fitted(worker))
+        self.__dict__.update(_fitted(worker))
         return self
 
     def reset(self) -> Self:
@@ -136,7 +136,7 @@ class SourceFreeAdapter(DeepAdapter):
 
     def _drop(self, *names: str) -> None:
         for name in names:
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
 
     def _start_from(self, model: Any, classes: Any, X: Rows, shape: tuple[int, ...]) -> None:
         is_fitted = isinstance(model, Estimator)
@@ -145,7 +145,7 @@ class SourceFreeAdapter(DeepAdapter):
         start = from_estimator(model) if is_fitted else from_network(model, classes, X, shape)
         self._drop(*_fitted(self))
         self.notes_, self.predictor_, self.feature_step_, self.source_feature_step_ = [], *start, start[1]
-        vars(self).update(
+        self.__dict__.update(
             {name: vars(model)[name] for name in self._of_the_source if is_fitted and name in vars(model)}
         )
 
@@ -209,7 +209,7 @@ class SourceFreeAdapter(DeepAdapter):
 
     def _run_with(self, problem: Problem, **changes: Any) -> Solution:
         other = copy(self)
-        vars(other).update(changes)
+        other.__dict__.update(changes)
         return self._as_fitted_by(other, lambda each: DeepAdapter._adapt(each, problem))
 
     def _lacking(self, problem: Problem) -> str | None:

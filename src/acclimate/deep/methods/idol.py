@@ -62,7 +62,8 @@ class IDOL(GradualSelfTraining):
     First a discriminator learns the source against the far target, and in rounds the rows that it is surest of join
     either side: when a row joined gives its rank. Then each stop is chosen among the nearest rows that are left, by
     weights that descend `cycle_loss`. That loss trains a linear layer on fixed features, where the paper trains the
-    whole network. It needs one path from the source to the far target, and costs about twice what the known order does.
+    whole network, and the candidates come in the source's class shares. It needs one path from the source to the far
+    target, does much harm when the class shares change along it, and costs under twice what the known order does.
 
     refining_steps
         Steps on the weights for each stop. At 0 the discriminator's order stands.
@@ -188,5 +189,5 @@ def _in_proportion(labels: Array, shares: Array) -> Array:
     """An order that keeps that within each class, and in which the classes come up as often as their shares say."""
     ranks = np.empty(len(labels))
     for label in np.unique(labels):
-        ranks[labels == label] = (np.arange((labels == label).sum()) + 0.5) / max(shares[label], 1e-9)
+        ranks[labels == label] = (np.arange((labels == label).sum()) + 0.5) / (shares[label] + 1e-9)
     return ranks.argsort(kind="stable")

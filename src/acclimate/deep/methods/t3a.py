@@ -107,7 +107,8 @@ class T3A(SourceFreeAdapter):
         supported = self.support_counts_ > 0
         common = templates[supported].mean(axis=0)
         reach = np.linalg.norm(templates[supported] - common, axis=1).mean()
-        return np.where(supported[:, None], templates, _unit(common + reach * _unit(weights - weights.mean(axis=0))))
+        templates[~supported] = _unit(common + reach * _unit(weights - weights.mean(axis=0)))[~supported]
+        return templates
 
 
 def _split(head: Module) -> tuple[Module, Module]:
