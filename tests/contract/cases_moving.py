@@ -12,6 +12,6 @@ def with_an_index(model, X, y, X_target, y_target, arguments):
 FITS = {"continuous": with_an_index, "gradual": with_an_index}
 SETTINGS = {
     "GradualSelfTraining": {"target_epochs": 2},
-    "IDOL": {"target_epochs": 2, "stops": 2},
+    "IDOL": {"target_epochs": 10, "stops": 2},
     "SHOT": {"target_epochs": 3},
 }
