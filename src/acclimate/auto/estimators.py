@@ -26,6 +26,7 @@ from acclimate.core.parallel import single_threaded_products
 from acclimate.core.problem import Solution
 from acclimate.core.types import Array
 from acclimate.estimator import Domain, Estimator, Prepared, settings
+from acclimate.io.saved import Unsaved
 from acclimate.selection.estimate import Estimate
 from acclimate.shallow.open_set import OpenSet
 
@@ -90,7 +91,7 @@ class Auto(Screened, Answers):
         handover = self.check_adaptable()
         last, kept, predictor = self.last_target_, self.kept_method_, self.predictor_
         notes: list[str] = []
-        seed = check_seed(self.random_state)
+        seed = check_seed(None if isinstance(self.random_state, Unsaved) else self.random_state)
         prepared = handover.prepared(predictor, X_target, y_target, target_domain_index, seed, notes.append)
         if self.method is not None and not kept:
             notes.append("The chosen method needs the source's rows, so the automatic blend took its place.")

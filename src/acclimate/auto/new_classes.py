@@ -30,6 +30,8 @@ FAR = 0.5
 #: It is new if it is also this far from known clusters, as a part of their distance, and has few known neighbours.
 APART, PURITY = 0.7, 0.75
 LEAST_SHARE = 0.03
+#: Once one is found, clusters that are this far and lie apart join it. If those hold this share, all so far do.
+OFF, LARGE_SHARE = 0.3, 0.2
 #: A single row is unknown if it is further out than this share of the target, with a margin.
 FAMILIAR, MARGIN, STEEPNESS = 0.995, 1.5, 8.0
 
@@ -99,11 +101,11 @@ def find_new_class(problem: Problem) -> NewClass | None:
     cluster = clusters_of(X, min(3 * len(known.usual) + 4, 96), max(CLUSTER_ROWS, len(X) // 100), rng)
     centres, sizes = class_means(X, cluster, np.ones(len(X)), cluster.max() + 1)
     is_new = _surplus(known, known.aligned(X, cluster), cluster)
-    if (share := float(is_new[cluster].mean())) < LEAST_SHARE:
+    if not is_new.any():
         return None
     variance = max(float(((X - centres[cluster]) ** 2).mean()), 1e-12)
     chances = nearness(centres, variance, np.log(sizes)).then(Softmax(), Affine(1.0 * is_new[:, None]))
-    return NewClass(view.then(chances), share)
+    return NewClass(view.then(chances), float(is_new[cluster].mean()))
 
 
 def _surplus(known: _Known, X: Array, cluster: Array) -> Array:
@@ -126,7 +128,10 @@ def _surplus(known: _Known, X: Array, cluster: Array) -> Array:
     np.fill_diagonal(between, np.inf)
     is_apart = between[:, ~is_far].min(axis=1) > APART * np.median(between[cores][:, cores].min(axis=1))
     is_pure = np.bincount(cluster, euclidean_graph(X, 10) @ is_far[cluster]) / sizes > PURITY
-    return is_far & is_apart & is_pure
+    if sizes @ (is_far & is_apart & is_pure) < LEAST_SHARE * len(X):
+        return np.zeros(count, dtype=bool)
+    is_off = level > expected[label] + OFF * gap
+    return is_off if sizes @ (is_off & is_apart) >= LARGE_SHARE * len(X) else is_off & is_apart
 
 
 def unknown_step(new_class: Step | None, novelty: Step, rows: Matrix) -> Step:

@@ -18,6 +18,7 @@ from acclimate.core.steps import IDENTITY, Blend, Mixture, Step
 from acclimate.core.types import Array, Matrix
 from acclimate.encode.columns import MIN_GROUP
 from acclimate.estimator import Prepared, settings
+from acclimate.io.saved import Unsaved
 from acclimate.shallow.base import Adapter
 from acclimate.shallow.drift import REFERENCE_ROWS, RunningMoments, errors_rose, profile, rows_drifted
 from acclimate.shallow.method import MIN_TARGET_ROWS
@@ -263,7 +264,7 @@ class OnlineAdapter(Adapter):
 
     def _sampled(self, is_labelled: Array) -> Array:
         """At most BATCH_ROWS positions, labelled ones first."""
-        rng = np.random.default_rng(check_seed(self.random_state))
+        rng = np.random.default_rng(check_seed(None if isinstance(self.random_state, Unsaved) else self.random_state))
         return np.sort(np.lexsort((rng.random(len(is_labelled)), ~is_labelled))[:BATCH_ROWS])
 
     def _learn(self, X: Matrix, labelled: Array, y: Array) -> None:
