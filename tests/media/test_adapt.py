@@ -4,12 +4,14 @@ import shutil
 from pathlib import Path
 
 import pandas as pd
+import pytest
 from typer.testing import CliRunner
 
 import acclimate
 from acclimate.cli import app
 
 
+@pytest.mark.filterwarnings("ignore:No prediction")
 def test_a_model_of_a_folder_adapts_to_another(folders, image_network):
     def run(*arguments):
         result = CliRunner().invoke(app, arguments, catch_exceptions=False)
@@ -21,7 +23,7 @@ def test_a_model_of_a_folder_adapts_to_another(folders, image_network):
     Path("target/broken.jpg").write_text("not an image")
     assert "'target/broken.jpg'" in run("adapt", "given", "target", "--out", "run")
     written = pd.read_csv("run/predictions.csv").dropna()
-    assert list(written.prediction) == [path.split("-")[0] for path in written.path]
+    assert list(written.prediction) == [Path(path).name.split("-")[0] for path in written.path]
     assert len(written) == 24
 
 

@@ -127,10 +127,12 @@ def _surplus(known: _Known, X: Array, cluster: Array) -> Array:
     between -= (np.diag(between) * sizes / (sizes - 1))[:, None]
     np.fill_diagonal(between, np.inf)
     is_apart = between[:, ~is_far].min(axis=1) > APART * np.median(between[cores][:, cores].min(axis=1))
-    is_pure = np.bincount(cluster, euclidean_graph(X, 10) @ is_far[cluster]) / sizes > PURITY
+    graph = euclidean_graph(X, 10)
+    is_pure = np.bincount(cluster, graph @ is_far[cluster]) / sizes > PURITY
     if sizes @ (is_far & is_apart & is_pure) < LEAST_SHARE * len(X):
         return np.zeros(count, dtype=bool)
     is_off = level > expected[label] + OFF * gap
+    is_off &= np.bincount(cluster, graph @ is_off[cluster]) / sizes > PURITY  # Not the fringe of a known class.
     return is_off if sizes @ (is_off & is_apart) >= LARGE_SHARE * len(X) else is_off & is_apart
 
 

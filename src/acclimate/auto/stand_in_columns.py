@@ -57,7 +57,7 @@ def _cells(column: Column, features: Matrix, side: str) -> Array:
     if isinstance(column, DateColumn):
         middle = (column.first + column.last) / 2
         # Only a gap has a cosine of exactly zero.
-        days = _with_gaps(features[:, 0] + middle, middle, np.count_nonzero(features[:, -1] == 0) * bool(column.cycles))
+        days = _with_gaps(features[:, 0] + middle, middle, int((features[:, -1] == 0).sum()) * bool(column.cycles))
         return pd.to_datetime(days, unit="D").to_numpy()
     if isinstance(column, NumberColumn):
         values = np.round(features[:, 0] + column.fill, 9) if is_centred else features[:, 0]
