@@ -96,6 +96,13 @@ def test_adapt_names_a_missing_column(run, fit, tables):
     assert "lacks 'region'" in run("adapt", "run", "later.csv", "--out", "next", status=2).stderr
 
 
+def test_adapt_advises_no_option_that_only_fit_has(run, fit, tables):
+    fit()
+    tables[1].assign(level=["about 3", *tables[1].level[1:]]).to_csv("later.csv", index=False)
+    message = run("adapt", "run", "later.csv", "--out", "next", status=2).stderr
+    assert ("--missing" in message, "--category" in message) == (True, False)
+
+
 def test_a_missing_extra_is_named_before_the_rows_are_read(run, files, monkeypatch):
     monkeypatch.setattr(chosen, "find_spec", lambda name: None)
     stopped = run("fit", "source.csv", "target.csv", "--label", "absent", "--method", "DANN", "--out", "run", status=2)

@@ -34,4 +34,6 @@ def source_of(model: Any, label: str | None) -> Source:
     names = encoder.names if isinstance(encoder, TableEncoder) else ()
     label = label or getattr(model, "label_column_", None) or distinct(["label" if names else "y"], taken=names)[0]
     classes = model.classes_ if model.task_ == "classification" else np.zeros(0)
-    return Source(np.zeros((0, 0)), label, classes, model.task_, schema=schema_of(encoder), columns=names)
+    return Source(
+        np.zeros((0, 0)), label, classes, model.task_, schema=schema_of(encoder), columns=names, is_fitted=True
+    )

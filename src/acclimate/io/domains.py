@@ -59,6 +59,8 @@ class Source:
     #: Every column of the first file, for matching by position where either file has no header.
     columns: Sequence[str] = ()
     has_header: bool = True
+    #: Whether only a saved model tells of it, so that no column's kind can be changed.
+    is_fitted: bool = False
     index: Array | None = None
 
 
@@ -242,7 +244,7 @@ def _table_target(
     schema = {name: (column.kind, column.levels) for name, column in wanted.items()}
     if domain in found:
         wanted[domain] = Wanted(found[domain], "category")
-    X = _parse(table, blocks, wanted, reading)
+    X = _parse(table, blocks, wanted, reading, fitted=source.is_fitted)
     y = read_labels(table, blocks, found[label], source, reading) if label in found else np.full(len(X), None)
     domains = X.pop(domain).to_numpy() if domain in found else None
     return Target(table, X, y, blocks, domains if domains is not None and pd.notna(domains).any() else None, schema)
@@ -353,13 +355,15 @@ def _load(table: Table) -> list[Block]:
     return blocks
 
 
-def _parse(table: Table, blocks: Sequence[Block], wanted: Mapping[str, Wanted], reading: Reading) -> pd.DataFrame:
+def _parse(
+    table: Table, blocks: Sequence[Block], wanted: Mapping[str, Wanted], reading: Reading, *, fitted: bool = False
+) -> pd.DataFrame:
     def announced() -> Iterator[Block]:
         for done, block in enumerate(blocks):
             announce(f"Reading {table.path.name}", done, len(blocks))
             yield block
 
-    return Parser(table, wanted, reading, blocks).frame(announced())
+    return Parser(table, wanted, reading, blocks, fitted).frame(announced())
 
 
 def _check_width(file: DataFile, found: int, needed: Sequence[int]) -> None:
