@@ -20,9 +20,8 @@ class SideBySide(torch.nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         return (self._hidden(x) * self.second).sum(2) + self.bias
 
-    @torch.no_grad()
     def slopes(self, x: Tensor) -> Tensor:
         """Each output's gradient by the inputs, as (networks, rows, inputs), in closed form."""
-        return (self._hidden(x).sign() * self.second).transpose(0, 1) @ self.first.weight.unflatten(
-            0, self.second.shape
-        )
+        with torch.no_grad():
+            open_units = self._hidden(x).sign() * self.second
+            return open_units.transpose(0, 1) @ self.first.weight.unflatten(0, self.second.shape)

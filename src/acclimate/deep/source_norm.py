@@ -9,9 +9,10 @@ def normalise_by_source(batch: Batch) -> None:
     """Without `domain_norm`, work out the batch's features with the source's statistics for both domains.
 
     With pooled statistics a network learns to shrink the target's rows, since that enlarges the source's margins.
+    They stay pooled under an encoder that is being tuned, whose outputs drift faster than running statistics follow.
     """
     run = batch.run
-    if run.source_body is not run.body:
+    if run.source_body is not run.body or hasattr(run.inputs, "backbone"):
         return
     source = run.through(run.body, batch.rows.source)
     layers = [layer for layer in norm_layers(run.body) if layer.training]

@@ -1,7 +1,7 @@
 """Answering "unknown" for a row of a class that the source lacks."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -24,7 +24,8 @@ class OpenSolution(Solution):
     unknown: Step
 
     def after(self, source: Step, target: Step | None = None) -> "OpenSolution":
-        return OpenSolution(**vars(super().after(source, target)) | {"unknown": (target or source).then(self.unknown)})
+        moved = cast(OpenSolution, super().after(source, target))
+        return replace(moved, unknown=(target or source).then(self.unknown))
 
 
 def with_unknown(labels: Array, is_unknown: Array, unknown: Any) -> Array:

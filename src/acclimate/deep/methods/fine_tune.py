@@ -38,7 +38,7 @@ class FineTune(DeepAdapter):
 
     It assumes nothing about the shift, so it is the method for labels that mean something else in the target. It learns
     only normalisation statistics from the unlabelled rows, so where the classes are the same and those rows are many,
-    MME usually does better. It costs up to twice what SourceOnly does. Four things keep a few labels from being
+    MME usually does better. It costs a little less than DANN. Four things keep a few labels from being
     overfitted, and none of them spends a label on validation:
 
     - The head is tuned first, so that its errors do not distort the features.

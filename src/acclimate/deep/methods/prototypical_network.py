@@ -51,7 +51,7 @@ class PrototypicalNetwork(DeepAdapter):
 
     Each step is an episode: up to 20 source classes, with half of each one's rows giving a prototype `c` and the other
     half classified by `softmax(-|f - c|^2)`. No gradient step sees a target label, so the target's classes may be new.
-    `strength` multiplies the learning rate. It costs about what SourceOnly does.
+    `strength` multiplies the learning rate. It costs about twice what SourceOnly does.
 
     It assumes that what separates the source's classes separates the new ones too, which takes many source classes.
     With few, or on a pretrained encoder's features, the nearest mean of the rows as given can do as well or better.

@@ -39,8 +39,9 @@ class SAN(PartialAdapter):
     it costs about what DANN does.
 
     It assumes that the target's classes are among the source's, and does harm when the first predictions are mostly
-    wrong, since it firms them up. Unlike the paper's, its predictions follow the estimated class shares, as
-    `PartialAdapter` describes.
+    wrong, since it firms them up. It is less stable than IWAN.
+
+    Unlike the paper's, its predictions follow the estimated class shares, as `PartialAdapter` describes.
     """
 
     facts = Facts(
