@@ -22,7 +22,7 @@ EVERY = """SourceOnly AdaBN DDC DAN JAN DTN RTN DeepCORAL CMD HoMM WDGRL SWD TPN
 ThreeCATN CoGAN CyCADA DRCN EntropyMinimization MCC FixMatch MetaWeightedDANN FixMatch+MCC"""
 COMPOSED = {
     "CDAN+E": partial(deep.CDAN, entropy_weights=True),
-    "DANN-long": lambda **settings: deep.DANN(**settings | {"epochs": 60, "domain_norm": False}),
+    "DANN-tuned": lambda **settings: deep.DANN(**settings | {"epochs": 30, "strength": 4, "domain_norm": False}),
     "FixMatch+MCC": partial(deep.FixMatch, terms=[deep.MCC()]),
 }
 
@@ -44,7 +44,7 @@ TABLES = {
     "usps": (lambda data: digits(data, "digits-usps-mnist", [("mnist", "usps"), ("usps", "mnist")]), EVERY, SHORT),
     "mnist-m": (
         lambda data: digits(data, "digits-mnistm", [("mnist", "mnist_m")]),
-        "SourceOnly DANN DANN-long FixMatch+MCC",
+        "SourceOnly DANN DANN-tuned FixMatch+MCC",
         LONG,
     ),
     "office": (office, "SourceOnly AdaBN DAN DANN JAN CDAN+E MDD MCC", {}),

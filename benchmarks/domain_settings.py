@@ -156,6 +156,7 @@ COLOURED = {
     "GroupDRO": blind(network("GroupDRO", DIGIT_EPOCHS)),
     "GroupDRO, told each training colour": by_class_and_colour(network("GroupDRO", DIGIT_EPOCHS)),
     "IRM": blind(deep.IRM),
+    "IRM, the paper's procedure": blind(lambda **seed: deep.IRM(procedure="paper", epochs=6, **seed)),
 }
 #: The digits, and the rows in each of the two training domains. The rest are the test.
 DIGITS = {"MNIST and USPS": (("mnist", "usps"), 6000), "MNIST": (("mnist",), 2000)}

@@ -72,7 +72,7 @@ def main() -> int:
     parser.add_argument("--cpu-time", action="store_true", help="for a busy machine: count CPU time, not the clock's")
     args = parser.parse_args()
     task = "regression" if args.regression else "classification"
-    able = [name for name, method in acclimate.methods().items() if task in method.facts.tasks]
+    able = [name for name, method in acclimate.methods().items() if task in method.facts.tasks and not method.extra]
     if unknown := set(args.methods) - set(able):
         parser.error(f"no {task} method is named {', '.join(sorted(unknown))}")
 

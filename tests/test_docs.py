@@ -57,6 +57,7 @@ def test_the_method_table_lists_every_method_as_it_declares_itself():
     for name, method in acclimate.methods().items():
         facts = method.facts
         tasks = "both" if len(facts.tasks) == 2 else facts.tasks[0]
+        name = f"deep.{name}" if method.extra else name
         rows.append(f"| `{name}` | {facts.summary} | {facts.setting} | {facts.shift} | {tasks} | {facts.paper or ''} |")
     table = "\n".join(rows)
     assert table in (ROOT / "docs" / "methods.md").read_text(encoding="utf-8"), f"The table should read:\n{table}"

@@ -183,3 +183,11 @@ def test_two_domains_cannot_judge_a_method_that_compares_them():
     model = LeaveOneDomainOut(candidates=[GroupDRO(**SMALL)], random_state=0).fit(X, y, domains=domains)
     assert "with a domain held out" in model.candidates_[1].fault
     assert "GroupDRO could not be judged" in model.notes_[0]
+
+
+def test_the_papers_irm_penalises_the_whole_network_after_its_warm_up():
+    rng, y = np.random.default_rng(0), np.arange(256) % 2
+    X = rng.standard_normal((256, 3)) + y[:, None]
+    model = IRM(procedure="paper", epochs=8, width=16, random_state=0).fit(X, y, domains=np.arange(256) // 128)
+    assert set(model.history_) == {"labels", "invariance"}
+    assert len(model.history_["invariance"]) == len(model.history_["labels"]) / 2

@@ -5,6 +5,8 @@ Files that exist are never rewritten. They stand for users' files, which every l
 
 import json
 import sys
+from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -13,9 +15,13 @@ from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 
 import acclimate
+from acclimate import deep
+from acclimate.encode.networks import Tuning
 from acclimate.io.model_file import FORMAT_VERSION
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
+from contract.cases import build, fit
+from deep_problems import bars
 from problems import blobs, many_columns, mixed_table
 
 FOLDER = Path(__file__).parents[1] / "data" / f"format-{FORMAT_VERSION}"
@@ -49,6 +55,9 @@ def models():
     X, y, X_target, y_target = blobs(rows=40)
     known = np.where(np.arange(40) < 10, y_target, np.nan)
     for name, method in acclimate.methods().items():
+        if method.extra:
+            yield name, fit(build(method, width=4, epochs=1), X, y, X_target, y_target), X_target
+            continue
         yield (
             name,
             method(random_state=0).fit(X, y, X_target=X_target, y_target=known, domains=np.arange(40) // 20),
@@ -72,9 +81,32 @@ def models():
     )
 
 
+def later_models():
+    """Images, a fine-tuned encoder, and the automatic mode without its source or along an index."""
+    (images, y), (new, _) = bars(rows=16, side=10), bars(1, rows=16, side=8)
+    yield "deep-images", deep.DANN(width=4, epochs=1, random_state=0).fit(images, y, X_target=new), new
+    (text, y), (new_text, _) = reviews(0), reviews(1)
+    model = deep.SourceOnly(width=4, epochs=1, random_state=0).fit(text, y)
+    (column,) = model.predictor_.encoder.columns
+    # Real tuned weights would fill many megabytes, so only opening it is tested.
+    tuned = replace(column.network, tuning=Tuning({"weight": np.zeros(2, dtype=np.float32)}))
+    encoder = replace(model.predictor_.encoder, columns=(replace(column, network=tuned),))
+    model.predictor_, model._checked_rows = replace(model.predictor_, encoder=encoder), new_text[:0]
+    yield "deep-tuned", model, new_text[:0]
+
+    X, y, _, _ = blobs(rows=120)
+    words = sparse.hstack([sparse.csr_array(X), sparse.random_array((120, 80), density=0.06, rng=0)], format="csr")
+    model = acclimate.AutoClassifier(method="OnlineAdapter", random_state=0).fit(words, y).adapt(words)
+    yield "auto-handover", model, words[:3].toarray()
+    turn, side = np.radians(np.r_[np.zeros(100), np.linspace(0, 120, 400)]), np.resize([-4, 4], 500)
+    X = side[:, None] * np.column_stack([np.cos(turn), np.sin(turn)]) + np.random.default_rng(0).normal(size=(500, 2))
+    model = acclimate.AutoClassifier(random_state=0)
+    yield "auto-index", model.fit(X[:100], side[:100], X_target=X[100:], target_domain_index=turn[100:]), X[100:]
+
+
 def main():
     FOLDER.mkdir(parents=True, exist_ok=True)
-    for name, model, rows in models():
+    for name, model, rows in chain(models(), later_models()):
         if not (path := FOLDER / f"{name}.acclimate").exists():
             model.save(path)
             rows = rows[:3]

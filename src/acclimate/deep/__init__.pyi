@@ -95,3 +95,9 @@ from .methods.uan import transferability as transferability
 from .methods.wdgrl import WDGRL as WDGRL
 from .methods.wdgrl import gradient_penalty as gradient_penalty
 from .methods.wdgrl import wasserstein_estimate as wasserstein_estimate
+from .methods.shot import information_losses as information_losses
+from .methods.shot import centroid_labels as centroid_labels
+from .methods.ttt import quarter_turns as quarter_turns
+from .methods.cida import drift_loss as drift_loss
+from .methods.gradual_self_training import confident_labels as confident_labels
+from .methods.idol import cycle_loss as cycle_loss

@@ -2,12 +2,12 @@
 
 import math
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
 from acclimate.core.backend import torch
-from acclimate.core.checks import to_numpy
+from acclimate.core.checks import check_choice, to_numpy
 from acclimate.core.facts import Facts
 from acclimate.core.types import Module, Tensor
 from acclimate.deep.domain_batches import DomainSampler, drawn, source_sampler
@@ -21,6 +21,8 @@ from acclimate.estimator import settings
 WARM_UP, FEWEST_STEPS = 0.1, 100
 #: The penalty's weight on a batch, and on all the rows at once.
 BATCH_WEIGHT, WEIGHT = 1.0, 1e5
+#: On a batch in the paper's procedure, as DomainBed has it.
+PAPER_WEIGHT = 100.0
 #: The head's own steps, the most rows that it sees in each, and its multiple of the learning rate.
 HEAD_STEPS, HEAD_ROWS, HEAD_RATE = 200, 20_000, 5.0
 
@@ -73,12 +75,14 @@ class IRM(Generaliser):
     domains rightly differ, in their class shares or their noise, and it needs thousands of rows to see a small gap.
 
     A whole network meets a heavy penalty by memorising rows, and a batch is too small to measure a gap, so the
-    procedure departs from the paper. After a tenth of the steps with no penalty, the domains' `dR_e/ds` are compared
+    default departs from the paper. After a tenth of the steps with no penalty, the domains' `dR_e/ds` are compared
     on all the rows. Here `s` scales only what the features' widest directions within the classes add to the outputs:
     a cue that the network leans on is among those, and what it has memorised mostly is not. If they differ by more than
     chance, the body is frozen and the head lowers their variance, at a weight of `100,000 strength`. If not, the whole
     network trains on, with the paper's penalty at a weight of `strength`.
 
+    procedure
+        "paper" is plain IRMv1: after the steps with no penalty, the whole network trains at a weight of `100 strength`.
     found_gap_
         Whether they differed.
     """
@@ -92,17 +96,27 @@ class IRM(Generaliser):
     )
     saved_attributes: ClassVar[tuple[str, ...]] = (*Generaliser.saved_attributes, "found_gap_")
 
+    procedure: Literal["head", "paper"] = "head"
+
+    def _check_settings(self) -> None:
+        super()._check_settings()
+        check_choice("procedure", self.procedure, ("head", "paper"))
+
     def _parts(self, run: Run) -> dict[str, Any]:
         return {"has_gap": torch.tensor(False)}
 
     def _losses(self, batch: Batch, parts: Module) -> Losses:
         penalties = invariance_penalties(batch.outputs.source, batch.y, drawn(batch).place)
-        return {"invariance": BATCH_WEIGHT * self.strength * drawn(batch).shares @ penalties}
+        weight = PAPER_WEIGHT if self.procedure == "paper" else BATCH_WEIGHT
+        return {"invariance": weight * self.strength * drawn(batch).shares @ penalties}
 
     def _stages(self, run: Run) -> list[Stage]:
         sampler, whole = source_sampler(run), self._objective()
         objective = _HeadObjective(sampler, WEIGHT * self.strength)
         first = min(max(math.ceil(WARM_UP * run.steps), FEWEST_STEPS), math.ceil(run.steps / 2))
+        warm_up = self._stage_on(sampler, first, self._label_losses)
+        if self.procedure == "paper":
+            return [warm_up, self._stage_on(sampler, run.steps - first, whole)]
         head = Stage(
             "Making the head invariant",
             min(HEAD_STEPS, run.steps),
@@ -113,7 +127,7 @@ class IRM(Generaliser):
             start=objective.look_for_gap,
         )
         return [
-            self._stage_on(sampler, first, self._label_losses),
+            warm_up,
             head,
             self._stage_on(sampler, run.steps - first, lambda batch: {} if run.parts.has_gap else whole(batch)),
         ]

@@ -11,8 +11,6 @@ from acclimate.deep.run import Batch
 from acclimate.distances import joint_mmd
 from acclimate.estimator import settings
 
-#: The authors add their five kernels, where `joint_mmd` averages them.
-WEIGHT = 5.0
 #: The authors' `exp(-d^2 / 1.68)` on probabilities, as a Gaussian's width.
 PREDICTION_WIDTH = math.sqrt(1.68 / 2)
 
@@ -23,6 +21,7 @@ class JAN(DeepAdapter):
 
     Rows then count as alike only if they are also predicted alike, which keeps classes apart better than DAN does.
     It still does harm when class shares differ. For regression, the second kernel is on the standardised prediction.
+    The features' five kernels are averaged, where the authors' code adds them.
     """
 
     facts = Facts(
@@ -37,4 +36,4 @@ class JAN(DeepAdapter):
         source, target = zip(batch.features, batch.split(predictions), strict=True)
         widths = kernel_widths(mean_squared_distance(batch.all_features))
         distance = joint_mmd(source, target, widths=[widths, PREDICTION_WIDTH])
-        return {"joint MMD": WEIGHT * self.strength * batch.ramp * distance}
+        return {"joint MMD": self.strength * batch.ramp * distance}
