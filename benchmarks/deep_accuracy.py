@@ -22,7 +22,7 @@ EVERY = """SourceOnly AdaBN DDC DAN JAN DTN RTN DeepCORAL CMD HoMM WDGRL SWD TPN
 ThreeCATN CoGAN CyCADA DRCN EntropyMinimization MCC FixMatch MetaWeightedDANN FixMatch+MCC"""
 COMPOSED = {
     "CDAN+E": partial(deep.CDAN, entropy_weights=True),
-    "DANN-tuned": lambda **settings: deep.DANN(**settings | {"epochs": 30, "strength": 4, "domain_norm": False}),
+    "DANN-tuned": lambda **settings: deep.DANN(**settings | {"epochs": 30, "strength": 4, "statistics": "pooled"}),
     "FixMatch+MCC": partial(deep.FixMatch, terms=[deep.MCC()]),
 }
 

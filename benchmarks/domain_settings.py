@@ -100,7 +100,7 @@ def blind(make):
 
 def between_sources(epochs=EPOCHS):
     """With no target, DANN aligns every second source domain with all of them."""
-    make = network("DANN", epochs, domain_norm=False)
+    make = network("DANN", epochs, statistics="pooled")
     return lambda seed, X, y, domains, *_: make(random_state=seed).fit(X, y, X_target=X[domains % 2 == 1])
 
 
@@ -144,7 +144,9 @@ TABLES = {
         PAIRS,
         {"SourceOnly": blind(network("SourceOnly", 20))}
         | {
-            name + ", one normalisation" * (not apart): adapting(network(name, 20, domain_norm=apart))
+            name + ", one normalisation" * (not apart): adapting(
+                network(name, 20, statistics="own" if apart else "pooled")
+            )
             for apart in (True, False)
             for name in ("DANN", "DSAN")
         },

@@ -27,13 +27,13 @@ def far_shortcut():
     X, y, X_target, signs = _two_classes(3, 0.3)
     X[:, :1] -= 0.3 * signs
     X_target[:, :1] -= 0.3 * signs
-    return X + 2 * signs * [0, 1, 1], y, X_target + [0, 3, 3], y
+    return X + 2 * signs * [0, 1, 1], y, X_target + np.array([0, 3, 3]), y
 
 
 def near_shortcut():
     """One more column gives the class away in the source, and always says "class 1" in the target."""
     X, y, X_target, signs = _two_classes(2, 0.2)
-    return X + signs * [0, 1], y, X_target + [0, 1.2], y
+    return X + signs * [0, 1], y, X_target + np.array([0, 1.2]), y
 
 
 def noisy_shortcut():
@@ -54,7 +54,7 @@ def loud_shortcut():
 def slid():
     """The target has moved so that one class lies on the source's boundary."""
     X, y, X_target, _ = _two_classes(2, 0.2)
-    return X, y, X_target + [0.95, 0], y
+    return X, y, X_target + np.array([0.95, 0]), y
 
 
 def bars(seed=0, rows=128, side=12, offset=0, background=0.0):

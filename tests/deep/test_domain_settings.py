@@ -73,7 +73,7 @@ def test_several_sources_reach_a_target_beyond_them_all(method):
 def test_dctn_favours_the_source_that_is_like_the_target():
     (X, y, domains), (X_target, *_) = offset_domains([0, 0]), offset_domains([0], seed=1)
     X[domains == 1, 1:] *= 6
-    model = DCTN(**SMALL | {"strength": 0.01, "epochs": 30, "domain_norm": False})
+    model = DCTN(**SMALL | {"strength": 0.01, "epochs": 30, "statistics": "pooled"})
     assert model.fit(X, y, X_target=X_target, domains=np.array(["near", "far"])[domains]).source_weights_["near"] > 0.7
 
 
@@ -159,7 +159,7 @@ def test_the_shared_encoder_hides_the_domain_and_the_private_one_shows_it():
 def test_dsan_gives_one_row_two_meanings():
     # The target's first class lies exactly where the source's second does.
     X, y, X_target, y_target = blobs(offset=3)
-    settings = SMALL | {"epochs": 80, "learning_rate": 0.005, "domain_norm": False}
+    settings = SMALL | {"epochs": 80, "learning_rate": 0.005, "statistics": "pooled"}
     model = DSAN(**settings).fit(X, y, X_target=X_target)
     assert model.score(X_target, y_target) > 0.75
     assert np.mean(model.predict(X, domain="source") == y) > 0.85
@@ -168,7 +168,7 @@ def test_dsan_gives_one_row_two_meanings():
 
 def test_the_target_code_learns_from_source_rows_and_equal_codes_make_one_encoder():
     X, y, X_target, _ = blobs()
-    method = DSAN(**SMALL, domain_norm=False)
+    method = DSAN(**SMALL, statistics="pooled")
     run, stage = built(method, X, y, X_target)
     losses = method._losses(stage.batches(Moment((0, 0), 9, 10)), run.parts)
     assert gradients(losses["kept labels"], run.parts.codes)[0][1].abs() > 0

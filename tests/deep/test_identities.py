@@ -67,7 +67,9 @@ def test_dan_adds_its_layers_and_jan_joins_them():
 
 def test_jan_is_dan_for_equal_predictions_and_sees_a_changed_pairing():
     source, target, even = rows(), rows(seed=1) + 1, torch.zeros(16, 2)
-    assert total(deep.JAN(strength=5), source, target, (even, even)) == approx(total(deep.DAN(), source, target), rel=1e-4)
+    assert total(deep.JAN(strength=5), source, target, (even, even)) == approx(
+        total(deep.DAN(), source, target), rel=1e-4
+    )
     ordered, predicted = torch.linspace(-2, 2, 16)[:, None], torch.eye(2).repeat_interleave(8, 0)
     assert mmd(predicted, predicted.flip(0), estimator="biased") == approx(0, abs=1e-6)
     assert joint_mmd([ordered, predicted], [ordered, predicted.flip(0)], estimator="biased") > 0.05

@@ -223,7 +223,7 @@ def test_several_targets_each_get_a_network(tmp_path):
 
 def test_bpda_chooses_the_strength_of_a_deep_method(tmp_path):
     source, labels, target, truth = noisy_shortcut()
-    method = deep.DAN(**{**QUICK, "epochs": 25}, domain_norm=False)
+    method = deep.DAN(**{**QUICK, "epochs": 25}, statistics="pooled")
     model = acclimate.BPDA(method=method, folds=2, random_state=0).fit(source, labels, X_target=target)
     assert [candidate.name.split("(")[0] for candidate in model.candidates_] == ["SourceOnly"] + 4 * ["DAN"]
     assert model.best_.strength > 0
@@ -244,6 +244,9 @@ def test_the_command_runs_a_deep_method_and_its_model_predicts_without_torch(tmp
     fit = "fit source.npz target.npz --method dann --set epochs=30 --out run"
     assert run(fit).returncode == 0
     assert json.loads((tmp_path / "run" / "summary.json").read_text())["members"][0]["name"] == "DANN"
-    without_torch = "sys.meta_path.insert(0, type('', (), {'find_spec': lambda _, name, *__: name == 'torch' and __import__('no_torch') or None})()); "
+    (tmp_path / "absent").mkdir()
+    (tmp_path / "absent" / "torch.py").write_text("raise ImportError")
+    without_torch = "sys.path.insert(0, 'absent'); "
+    assert "'deep' extra" in " ".join(run(fit, without_torch).stderr.split())
     assert run("predict run target.npz --out again.csv", without_torch).returncode == 0
     assert (tmp_path / "again.csv").read_text() == (tmp_path / "run" / "predictions.csv").read_text()

@@ -49,11 +49,11 @@ def arrays(step, kind, *names):
 
 @each_method
 def test_fitting_with_a_target_is_fitting_without_one_and_adapting_a_loaded_copy(method, tmp_path):
-    handed_over = method(**BRIEF, domain_norm=True).fit(X, y)
+    handed_over = method(**BRIEF, statistics="own").fit(X, y)
     handed_over.save(tmp_path / "model")
     loaded = acclimate.load(tmp_path / "model")
     assert loaded.adapt(X_target) is loaded
-    at_once = method(**BRIEF, domain_norm=True).fit(X, y, X_target=X_target)
+    at_once = method(**BRIEF, statistics="own").fit(X, y, X_target=X_target)
     np.testing.assert_allclose(loaded.predict_proba(X_target), at_once.predict_proba(X_target), atol=0.02)
     assert loaded.score(X_target, y_target) > handed_over.score(X_target, y_target) + 0.1
     for model in (loaded, at_once):
@@ -93,7 +93,7 @@ def test_another_deep_model_is_a_start_and_is_left_alone(start):
 def test_a_trained_module_is_a_start_and_its_outputs_keep_their_order(method, tmp_path):
     own = SourceOnly(**BRIEF, preprocess=None).fit(X, y).network_
     weights, names = deepcopy(own.state_dict()), np.array(["well", "ill"])
-    model = method(**QUICK, domain_norm=True).adapt(X_target, model=own, classes=names)
+    model = method(**QUICK, statistics="own").adapt(X_target, model=own, classes=names)
     model.save(tmp_path / "model")
     assert acclimate.load(tmp_path / "model").score(X_target, names[y_target]) > 0.8
     assert all(torch.equal(weights[name], values) for name, values in own.state_dict().items())

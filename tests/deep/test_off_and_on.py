@@ -22,7 +22,7 @@ SHIFTS = {name: shift for shift, names in SOLVERS.items() for name in names.spli
 def test_a_method_solves_the_shift_that_it_is_for(name):
     X, y, X_target, truth = SHIFTS[name]()
     off, on = (
-        getattr(deep, name)(**QUICK, epochs=50, domain_norm=False, **strength).fit(X, y, X_target=X_target)
+        getattr(deep, name)(**QUICK, epochs=50, statistics="pooled", **strength).fit(X, y, X_target=X_target)
         for strength in ({"strength": 0}, {})
     )
     assert off.score(X_target, truth) < 0.75
@@ -54,7 +54,7 @@ def test_regression_learns_to_do_without_a_shortcut(method):
     X = np.column_stack([y, y, y]) + 0.1 * rng.standard_normal((256, 3))
     X_target = np.column_stack([truth, np.full((256, 2), 5)]) + 0.1 * rng.standard_normal((256, 3))
     off, on = (
-        method(**QUICK, epochs=60, domain_norm=False, strength=strength).fit(X, 50 + 9 * y, X_target=X_target)
+        method(**QUICK, epochs=60, statistics="pooled", strength=strength).fit(X, 50 + 9 * y, X_target=X_target)
         for strength in (0, 1)
     )
     assert off.score(X_target, 50 + 9 * truth) < 0.4 < 0.55 < on.score(X_target, 50 + 9 * truth)

@@ -184,7 +184,7 @@ def test_rows_come_up_as_often_as_they_weigh():
 def shared_out_fits():
     """Batch statistics, alternating phases, and images with uneven shares. Plain SGD does not magnify rounding."""
     brief = {"epochs": 3, "width": 16, "optimizer": "sgd", "learning_rate": 0.02, "random_state": 0, "batch_size": 25}
-    models = deep.DeepCORAL(), deep.DAN(domain_norm=False), deep.MCD(), deep.DANN(select="infomax"), deep.CoGAN()
+    models = deep.DeepCORAL(), deep.DAN(statistics="pooled"), deep.MCD(), deep.DANN(select="infomax"), deep.CoGAN()
     outputs = [model.set_params(**brief).fit(X, y, X_target=X_TARGET).predict_proba(X_TARGET) for model in models]
     (images, labels), (new, _) = bars(rows=50), bars(1, rows=50, offset=2)
     return np.vstack(

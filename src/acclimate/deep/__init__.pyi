@@ -19,6 +19,7 @@ from .methods.bsp import spectral_penalty as spectral_penalty
 from .methods.cdan import CDAN as CDAN
 from .methods.cdan import conditioned as conditioned
 from .methods.cida import CIDA as CIDA
+from .methods.cida import drift_loss as drift_loss
 from .methods.cida import index_loss as index_loss
 from .methods.cmd import CMD as CMD
 from .methods.cogan import CoGAN as CoGAN
@@ -42,10 +43,12 @@ from .methods.fine_tune import anchor_penalty as anchor_penalty
 from .methods.fixmatch import FixMatch as FixMatch
 from .methods.fixmatch import consistency_loss as consistency_loss
 from .methods.gradual_self_training import GradualSelfTraining as GradualSelfTraining
+from .methods.gradual_self_training import confident_labels as confident_labels
 from .methods.group_dro import GroupDRO as GroupDRO
 from .methods.group_dro import robust_loss as robust_loss
 from .methods.homm import HoMM as HoMM
 from .methods.idol import IDOL as IDOL
+from .methods.idol import cycle_loss as cycle_loss
 from .methods.irm import IRM as IRM
 from .methods.isra import ISRA as ISRA
 from .methods.isra import response_gap as response_gap
@@ -77,6 +80,8 @@ from .methods.rtn import fused_mmd as fused_mmd
 from .methods.san import SAN as SAN
 from .methods.san import selective_domain_loss as selective_domain_loss
 from .methods.shot import SHOT as SHOT
+from .methods.shot import centroid_labels as centroid_labels
+from .methods.shot import information_losses as information_losses
 from .methods.source_only import SourceOnly as SourceOnly
 from .methods.swad import SWAD as SWAD
 from .methods.swad import flat_window as flat_window
@@ -90,14 +95,9 @@ from .methods.tpn import TPN as TPN
 from .methods.tpn import prototype_logits as prototype_logits
 from .methods.tpn import prototype_losses as prototype_losses
 from .methods.ttt import TTT as TTT
+from .methods.ttt import quarter_turns as quarter_turns
 from .methods.uan import UAN as UAN
 from .methods.uan import transferability as transferability
 from .methods.wdgrl import WDGRL as WDGRL
 from .methods.wdgrl import gradient_penalty as gradient_penalty
 from .methods.wdgrl import wasserstein_estimate as wasserstein_estimate
-from .methods.shot import information_losses as information_losses
-from .methods.shot import centroid_labels as centroid_labels
-from .methods.ttt import quarter_turns as quarter_turns
-from .methods.cida import drift_loss as drift_loss
-from .methods.gradual_self_training import confident_labels as confident_labels
-from .methods.idol import cycle_loss as cycle_loss

@@ -1,86 +1,56 @@
-"""The base of the deep methods: their shared settings, and the way from a method's terms to a trained model."""
+"""The base of the deep methods: the way from a method's terms to a trained model."""
 
 import math
-import os
 import threading
 from collections.abc import Callable, Sequence
 from copy import deepcopy
 from dataclasses import fields, replace
-from pathlib import Path
-from typing import Any, ClassVar, Literal, get_args
+from typing import Any, ClassVar
 
-import joblib
 import numpy as np
 
 from acclimate.core.backend import has_bfloat16, nn, torch
-from acclimate.core.checks import check_choice, check_number
+from acclimate.core.checks import check_number
 from acclimate.core.errors import DivergenceError, InputError
 from acclimate.core.problem import Problem, Solution
 from acclimate.core.steps import Affine, Softmax, Step
 from acclimate.core.types import Array, Module
 from acclimate.deep import networks
-from acclimate.deep.estimator import NetworkEstimator, StoredProblem, Tuned
+from acclimate.deep.estimator import StoredProblem, Tuned
 from acclimate.deep.export import as_steps
-from acclimate.deep.inputs import MatrixInputs
-from acclimate.deep.optimizer import Algorithm
-from acclimate.deep.plan import Losses, Phase, Schedule, Stage
+from acclimate.deep.plan import Losses, Phase, Stage
 from acclimate.deep.processes import Processes, norm_layers
+from acclimate.deep.recipe import JUDGED_ROWS, Recipe, label_scale
 from acclimate.deep.run import Batch, Model, Run, holder
-from acclimate.deep.trainer import Trainer, evaluating
+from acclimate.deep.trainer import evaluating
 from acclimate.estimator import settings
 from acclimate.selection import ranking
-from acclimate.shallow.folds import source_folds
-
-Selector = Literal["last", "source", "infomax", "nuclear_norm", "snd"]
-Precision = Literal["auto", "float32", "bfloat16"]
 
 #: From the weakest adaptation to the strongest, for BPDA and Search.
 STRENGTHS = {"strength": (0.1, 0.3, 1.0, 3.0)}
-#: By default: passes over the larger domain, within these numbers of steps unless that leaves too few passes.
-EPOCHS, FEWEST_STEPS, MOST_STEPS, FEWEST_EPOCHS = 20, 500, 3000, 3
-BATCH_SIZE, TUNING_BATCH_SIZE = 64, 16
-#: Adam's usual 0.9 lets a network and its adversary chase each other in circles.
-MOMENTA = {"adam": 0.5, "sgd": 0.9}
-#: A pretrained encoder's share of the learning rate.
-TUNING_RATE = 0.01
 #: Below this many weights, casting to bfloat16 costs more than it saves.
 HALVED_WEIGHTS = 5_000_000
 DROPOUT, DROPOUT_WIDTH = 0.5, 64
-JUDGED_ROWS, HELD_OUT_FOLDS = 2000, 10
 
 #: torch has one random state a process, so fits in threads take turns.
 _TRAINING = threading.RLock()
 
 
 @settings
-class DeepAdapter(NetworkEstimator):
+class DeepAdapter(Recipe):
     """A method that trains a network. docs/deep.md describes the settings that all of them share.
 
     A subclass gives `_losses`, and `_parts` if it has networks or memory of its own. One that alternates updates, or
     trains in stages, gives `_stages`. The estimator holds settings only: all that changes in training is in the run.
     """
 
-    saved_attributes: ClassVar[tuple[str, ...]] = (*NetworkEstimator.saved_attributes, "history_", "epoch_")
     #: The default network's last activation, by its name in torch.nn.
     _activation: ClassVar[str] = "ReLU"
-    #: False if the domains never meet in one step of one network, so that `terms` and `domain_norm` do not apply.
+    #: False if the domains never meet in one step of one network, so that `terms` and `statistics` do not apply.
     _trains_jointly: ClassVar[bool] = True
 
     strength: float = 1.0
     terms: Sequence["DeepAdapter"] = ()
-    domain_norm: bool = True
-    epochs: int | None = None
-    width: int = 256
-    batch_size: int | None = None
-    learning_rate: float = 1e-3
-    optimizer: Algorithm = "adam"
-    momentum: float | None = None
-    weight_decay: float = 0.01
-    schedule: Schedule = "cosine"
-    select: Selector = "last"
-    checkpoint: Any = None
-    device: Any = None
-    precision: Precision = "auto"
 
     def _parts(self, run: Run) -> dict[str, Any]:
         """The method's own modules, parameters and tensors of state, by name."""
@@ -117,7 +87,7 @@ class DeepAdapter(NetworkEstimator):
         """From the head's outputs to probabilities or values."""
         if not run.problem.is_regression:
             return Softmax()
-        centre, spread = _label_scale(run.problem)
+        centre, spread = label_scale(run.problem)
         return Affine(np.array([[spread]]), np.array([centre]))
 
     def _finish(self, run: Run) -> None:
@@ -149,24 +119,10 @@ class DeepAdapter(NetworkEstimator):
         return Stage("Training on the source", math.ceil(share * run.steps), [phase], batches=run.source_batch)
 
     def _check_settings(self) -> None:
+        super()._check_settings()
         check_number("strength", self.strength, low=0, high=1e30)
-        check_number("width", self.width, low=1, high=2**16, whole=True)
-        check_number("learning_rate", self.learning_rate, low=0, high=1e30, above=True)
-        if self.momentum is not None:
-            check_number("momentum", self.momentum, low=0, high=0.999, above=self.optimizer == "sgd")
-        check_number("weight_decay", self.weight_decay, low=0, high=1e30)
-        for name, least in (("epochs", 1), ("batch_size", 2)):
-            if getattr(self, name) is not None:
-                check_number(name, getattr(self, name), low=least, whole=True)
-        kinds = {"optimizer": Algorithm, "schedule": Schedule, "select": Selector, "precision": Precision}
-        for name, kind in kinds.items():
-            check_choice(name, getattr(self, name), get_args(kind))
         if not isinstance(self.terms, list | tuple) or not all(isinstance(t, DeepAdapter) for t in self.terms):
             raise InputError(f"terms must be a list of deep methods, such as [MCC()], not {self.terms!r}.")
-        if self.checkpoint is not None and (
-            not isinstance(self.checkpoint, str | os.PathLike) or Path(self.checkpoint).is_file()
-        ):
-            raise InputError(f"checkpoint must be a folder, not {self.checkpoint!r}.")
         if self.terms and not self._trains_jointly:
             raise InputError(f"{type(self).__name__} has no step to which terms could be added.")
         for term in self.terms:
@@ -182,7 +138,7 @@ class DeepAdapter(NetworkEstimator):
         return all(getattr(type(self), hook) is getattr(DeepAdapter, hook) for hook in hooks)
 
     def _normalizes_apart(self) -> bool:
-        return self.domain_norm and self._trains_jointly
+        return self.statistics == "own" and self._trains_jointly
 
     def _is_off(self) -> bool:
         """At strength 0 a method is exactly SourceOnly."""
@@ -228,56 +184,25 @@ class DeepAdapter(NetworkEstimator):
             self._finish(run)
             return self._solution(run)
 
-    def _new_run(self, problem: Problem, processes: Processes) -> tuple[Run, Array]:
-        rows, target_rows = len(problem.y), problem.X_target.shape[0]
-        numbers = np.arange(rows + target_rows)
-        known, y, weight = replace(problem, X=numbers[:rows], X_target=numbers[rows:]).training_set()
-        labels = np.zeros(len(numbers), dtype=np.float32 if problem.is_regression else np.int64)
-        centre, spread = _label_scale(problem) if problem.is_regression else (0, 1)
-        labels[known] = (y - centre) / spread
-        held = np.zeros(len(known), dtype=bool)
-        if self.select == "source":
-            held[:rows] = source_folds(problem, HELD_OUT_FOLDS) == 0
-        elif self.select != "last" and (problem.is_regression or target_rows < 2):
-            raise InputError(f"select={self.select!r} judges predicted classes on the target. Use 'source' or 'last'.")
-
-        larger = max(rows, target_rows if self._assumes_shift() else 0)
-        size = min(self.batch_size or (TUNING_BATCH_SIZE if self.fine_tune else BATCH_SIZE), max(larger, 2))
-        epoch_steps = -(-larger // size)
-        usual = 0 if self.fine_tune else int(np.clip(EPOCHS * epoch_steps, FEWEST_STEPS, MOST_STEPS))
-        is_stored = isinstance(problem, StoredProblem)
-        run = Run(
-            problem=problem,
-            inputs=problem.inputs if isinstance(problem, StoredProblem) else MatrixInputs(problem),
-            stored=np.concatenate([problem.X, problem.X_target])[:, 0].astype(np.intp) if is_stored else numbers,
-            processes=processes,
-            source_rows=known[~held],
-            weight=weight[~held],
-            target_rows=numbers[rows:],
-            labels=torch.tensor(labels, device=processes.device),
-            batch_size=size,
-            epoch_steps=epoch_steps,
-            steps=epoch_steps * (self.epochs or max(FEWEST_EPOCHS, -(-usual // epoch_steps))),
-        )
-        return run, known[held]
-
     def _build(self, run: Run) -> None:
         body, head = (
             self.network if isinstance(self.network, tuple | list) and len(self.network) == 2 else (self.network, None)
         )
         run.body = networks.body_for(run.inputs, body, self.width, self._activation).to(run.device)
         run.is_bounded = self._activation in networks.BOUNDED
-        features = _tried(run.body, run.take(run.source_rows[[0, -1]]), "network")
+        features = networks.tried(run.body, run.take(run.source_rows[[0, -1]]), "network")
         if features.ndim > 2:
             run.body = nn.Sequential(run.body, nn.Flatten())
         run.width, run.source_body = features[0].numel(), run.body
         if self._normalizes_apart() and len(run.target_rows) and norm_layers(run.body):
             run.source_body = deepcopy(run.body, {id(parameter): parameter for parameter in run.body.parameters()})
+        # Running statistics cannot keep up with an encoder that is being tuned.
+        run.lends_statistics = self.statistics == "source" and self._trains_jointly and not self.fine_tune
         run.head = (self._head(run) if head is None else networks.own_copy(head)).to(run.device)
         if head is not None:
             if type(self)._head is not DeepAdapter._head:
                 raise InputError(f"{type(self).__name__} has a head of its own, so give network the body alone.")
-            if (found := _tried(run.head, features.flatten(1), "head").shape[1:]) != (run.n_outputs,):
+            if (found := networks.tried(run.head, features.flatten(1), "head").shape[1:]) != (run.n_outputs,):
                 raise InputError(f"The head gives {tuple(found)} outputs a row, and {run.n_outputs} are needed.")
         run.parts = holder(self._parts(run)).to(run.device)
         run.term_parts = nn.ModuleList(holder(term._parts(run)) for term in self._all_terms()).to(run.device)
@@ -287,24 +212,7 @@ class DeepAdapter(NetworkEstimator):
         )
 
     def _train(self, run: Run, held_out: Array) -> None:
-        stages, model = self._stages(run), nn.ModuleList(run.modules)
-        record = Trainer(
-            model=model,
-            batches=run.batch,
-            processes=run.processes,
-            epoch_steps=run.epoch_steps,
-            seed=run.problem.seed,
-            learning_rate=self.learning_rate,
-            algorithm=self.optimizer,
-            momentum=MOMENTA[self.optimizer] if self.momentum is None else self.momentum,
-            weight_decay=self.weight_decay,
-            schedule=self.schedule,
-            rates={layer: TUNING_RATE for layer in model.modules() if self.fine_tune and hasattr(layer, "tuned")},
-            judge=None if self.select == "last" else lambda: self._judged(run, held_out),
-            checkpoint=None if self.checkpoint is None else Path(self.checkpoint) / self._run_name(run, model),
-        ).run(stages)
-        self.history_ = {name: np.array(values) for name, values in record.history.items()}
-        self.epoch_ = record.best_epoch
+        self._follow(run, self._stages(run), lambda: self._judged(run, held_out))
 
     def _judged(self, run: Run, held_out: Array) -> float:
         if self.select == "source":
@@ -312,15 +220,6 @@ class DeepAdapter(NetworkEstimator):
             return -float(run.label_loss(outputs, run.labels[held_out]))
         outputs = run.evaluate(run.sample(run.target_rows, JUDGED_ROWS), *self._model(run))
         return getattr(ranking, self.select)(self._decoder(run)(outputs.double().cpu().numpy()))
-
-    def _run_name(self, run: Run, model: Module) -> str:
-        """Other settings, rows or starting weights make another run, so that one folder can serve them all."""
-        given = {name: repr(value) for name, value in self.get_params().items() if name not in ("checkpoint", "device")}
-        given["terms"] = repr([(type(term).__name__, term.get_params()) for term in self.terms])
-        weights = [values.cpu().numpy() for values in model.state_dict().values()]
-        rows = run.inputs.digest(), run.stored, run.labels.cpu().numpy(), run.weight, run.source_rows
-        domains = run.problem.domains, run.problem.target_domains, run.problem.index, run.problem.target_index
-        return f"{type(self).__name__}-{joblib.hash((given, weights, rows, domains, run.problem.seed))}.pt"
 
     def _solution(self, run: Run) -> Solution:
         model, source_model = self._model(run), self._source_model(run)
@@ -332,26 +231,11 @@ class DeepAdapter(NetworkEstimator):
     def _exported(self, run: Run, model: Model) -> tuple[Step, Step]:
         """The steps to the features, and those to the predictions."""
         x, body, start = run.take(run.sample(np.arange(len(run.stored)), 8)), model.body, run.inputs.arrangement
-        with evaluating(body):
+        with evaluating(nn.Sequential(*model)):
             sample = body(x)
+            if not torch.isfinite(model.head(sample)).all():
+                raise DivergenceError("Training diverged in its last step. Lower learning_rate or strength.")
             if self.fine_tune:
                 start, x, body = Tuned(body[0].tuned()), body[0](x), body[1:]
-        if not torch.isfinite(sample).all():
-            raise DivergenceError("Training diverged in its last step. Lower learning_rate or strength.")
         features = start.then(as_steps(body, x))
         return features, features.then(as_steps(model.head, sample), self._decoder(run))
-
-
-def _label_scale(problem: Problem) -> tuple[float, float]:
-    return float(problem.y.mean()), float(problem.y.std()) or 1.0
-
-
-def _tried(network: Module, x: Any, name: str) -> Any:
-    try:
-        with evaluating(network):
-            outputs = network(x)
-    except (RuntimeError, TypeError, ValueError, IndexError) as error:
-        raise InputError(f"The {name} cannot take a batch of the shape {tuple(x.shape)}: {error}") from error
-    if not (isinstance(outputs, torch.Tensor) and outputs.ndim > 1 and len(outputs) == len(x)):
-        raise InputError(f"The {name} must return one tensor, with a row of numbers for each row that it is given.")
-    return outputs

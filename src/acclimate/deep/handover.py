@@ -13,10 +13,9 @@ from acclimate.core.labels import Classes, known_labels
 from acclimate.core.pixels import Shape, row_shape
 from acclimate.core.steps import Softmax, Step
 from acclimate.core.types import Module, Rows
-from acclimate.deep.base import _tried
 from acclimate.deep.export import as_steps
 from acclimate.deep.inputs import TorchData
-from acclimate.deep.networks import own_copy
+from acclimate.deep.networks import own_copy, tried
 from acclimate.encode.encoders import Encoder, SparseEncoder, fit_encoder
 from acclimate.encode.predictor import Predictor
 from acclimate.estimator import Estimator
@@ -48,10 +47,10 @@ def from_network(network: Any, classes: Any, X: Rows, shape: Shape) -> tuple[Pre
         1, shape or (-1,)
     )
     body, head = (part.cpu().requires_grad_() for part in _body_and_head(network))
-    if _tried(body, x, "network").ndim > 2:
+    if tried(body, x, "network").ndim > 2:
         body = nn.Sequential(body, nn.Flatten())
-    features = _tried(body, x, "network")
-    count, feature_step = _tried(head, features, "head")[0].numel(), as_steps(body, x)
+    features = tried(body, x, "network")
+    count, feature_step = tried(head, features, "head")[0].numel(), as_steps(body, x)
     step = feature_step.then(as_steps(head, features), Softmax())
     return Predictor(encoder, step, encoder, step, _classes(classes, count)), feature_step
 

@@ -83,3 +83,15 @@ def own_copy(network: Any) -> Module:
 
 def discriminator(inputs: int, outputs: int = 1) -> Module:
     return mlp(inputs, DISCRIMINATOR_WIDTH, DISCRIMINATOR_WIDTH, outputs)
+
+
+def tried(network: Module, x: Any, name: str) -> Any:
+    """The outputs for a few rows, or an error that says what is wrong with the network."""
+    try:
+        with evaluating(network):
+            outputs = network(x)
+    except (RuntimeError, TypeError, ValueError, IndexError) as error:
+        raise InputError(f"The {name} cannot take a batch of the shape {tuple(x.shape)}: {error}") from error
+    if not (isinstance(outputs, torch.Tensor) and outputs.ndim > 1 and len(outputs) == len(x)):
+        raise InputError(f"The {name} must return one tensor, with a row of numbers for each row that it is given.")
+    return outputs

@@ -15,6 +15,7 @@ from acclimate.deep.estimator import taken_over
 from acclimate.deep.geometry import compared_parts, given_space, placed, with_every_class
 from acclimate.deep.inputs import TorchData
 from acclimate.deep.plan import Losses, Stage
+from acclimate.deep.recipe import Statistics
 from acclimate.deep.run import Batch, Run
 from acclimate.estimator import Prepared, settings
 from acclimate.shallow.open_set import OpenSet, OpenSolution
@@ -42,7 +43,7 @@ class OpenSetAdapter(OpenSet, DeepAdapter):
     _has_all_classes: ClassVar[bool] = True
     _uses_target_domains = True
 
-    domain_norm: bool = False
+    statistics: Statistics = "source"
     unknown: Any = "unknown"
     guidance: float = 1.0
 

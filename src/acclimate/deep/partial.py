@@ -11,8 +11,8 @@ from acclimate.core.types import Array, Module, Tensor
 from acclimate.deep.base import DeepAdapter
 from acclimate.deep.losses import entropy
 from acclimate.deep.plan import Losses
+from acclimate.deep.recipe import Statistics
 from acclimate.deep.run import Batch, Run
-from acclimate.deep.source_norm import normalise_by_source
 from acclimate.estimator import settings
 
 ENTROPY_WEIGHT = 0.1
@@ -47,7 +47,7 @@ class PartialAdapter(DeepAdapter):
 
     saved_attributes: ClassVar[tuple[str, ...]] = (*DeepAdapter.saved_attributes, "class_ratios_", "target_shares_")
 
-    domain_norm: bool = False
+    statistics: Statistics = "source"
     follow_shares: float = 1.0
 
     def _aligning_losses(self, batch: Batch, parts: Module, target_logits: Tensor) -> Losses:
@@ -66,7 +66,6 @@ class PartialAdapter(DeepAdapter):
         return (parts.target_shares / parts.source_shares).where(parts.source_shares > 0, 0).clamp_min(LEAST_RATIO)
 
     def _losses(self, batch: Batch, parts: Module) -> Losses:
-        normalise_by_source(batch)
         # A class that is written off loses its rows for good, so the prior comes in after the features have adapted.
         trust = self.follow_shares * batch.moment.progress**2
         logits = batch.outputs.target + trust * self._ratios(parts).log()

@@ -59,6 +59,8 @@ class Run:
     head: Module = None
     #: The number of features.
     width: int = 0
+    #: Whether target rows are normalised by the source's running statistics.
+    lends_statistics: bool = False
     #: Whether the features lie between -1 and 1.
     is_bounded: bool = False
     #: What the method adds, and what each of its `terms` does.
@@ -174,6 +176,10 @@ class Batch:
         """From `all_inputs` if those were asked for or replaced. Otherwise each process reads only its share."""
         run, rows = self.run, np.concatenate(self.rows)
         x = vars(self).get("all_inputs", rows)
+        if run.lends_statistics and len(self.rows.source) and len(self.rows.target):
+            source = run.through(run.body, x[: len(self.rows.source)])
+            with running_statistics(run.body):
+                return torch.cat([source, run.through(run.body, x[len(source) :])])
         if run.source_body is run.body or not len(self.rows.target):
             return run.through(run.body, x)
         if not len(run.problem.labelled):
@@ -225,6 +231,19 @@ def keeping_statistics(*networks: Module) -> Iterator[None]:
     finally:
         for layer in layers:
             layer.track_running_stats = True
+
+
+@contextmanager
+def running_statistics(network: Module) -> Iterator[None]:
+    """Normalise as at prediction, and leave the other layers as they are."""
+    layers = [layer for layer in norm_layers(network) if layer.training]
+    for layer in layers:
+        layer.training = False
+    try:
+        yield
+    finally:
+        for layer in layers:
+            layer.training = True
 
 
 def holder(parts: Mapping[str, Any]) -> Module:

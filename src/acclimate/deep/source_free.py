@@ -18,7 +18,7 @@ from acclimate.core.problem import Problem, Solution
 from acclimate.core.simplify import simplified
 from acclimate.core.steps import Step, row_blocks
 from acclimate.core.types import Array, Matrix, Module, Rows, Tensor
-from acclimate.deep.base import BATCH_SIZE, MOST_STEPS, TUNING_BATCH_SIZE, DeepAdapter
+from acclimate.deep.base import DeepAdapter
 from acclimate.deep.estimator import StoredProblem, taken_over
 from acclimate.deep.handover import from_estimator, from_network, read_target
 from acclimate.deep.inputs import Inputs, MatrixInputs
@@ -26,10 +26,11 @@ from acclimate.deep.methods.adabn import MOST_ROWS, adapt_statistics
 from acclimate.deep.plan import Losses, Moment, Phase, Stage
 from acclimate.deep.processes import Processes, norm_layers
 from acclimate.deep.rebuild import Pieces, as_module
+from acclimate.deep.recipe import BATCH_SIZE, MOST_STEPS, TUNING_BATCH_SIZE
 from acclimate.deep.run import Batch, Model, Run, holder
 from acclimate.encode.unreadable import unreadable_names, unreadable_sentence
 from acclimate.estimator import Estimator, Prepared, settings
-from acclimate.io.saved import SavedModel, Unsaved
+from acclimate.io.saved import Unsaved
 from acclimate.shallow.method import MIN_TARGET_ROWS
 
 #: Fewer target rows than this move the normalisation statistics only that part of the way.
@@ -58,8 +59,8 @@ class SourceFreeAdapter(DeepAdapter):
 
     target_epochs
         Passes over the target. `epochs` counts those over the source.
-    domain_norm
-        Whether the batch normalisation layers take the target's statistics.
+    statistics
+        With "own", the batch normalisation layers take the target's. Otherwise they keep the source's.
     """
 
     saved_attributes: ClassVar[tuple[str, ...]] = (*DeepAdapter.saved_attributes, "source_feature_step_")
@@ -127,7 +128,7 @@ class SourceFreeAdapter(DeepAdapter):
         return self
 
     def _worker(self) -> Self:
-        """A copy for a run on encoded rows. A path that came in a model file must not be written to."""
+        """A copy for a run on encoded rows."""
         worker = copy(self)
         worker.fine_tune, worker.checkpoint, worker.notes_ = False, None, list(getattr(self, "notes_", []))
         if isinstance(self.random_state, Unsaved):
@@ -279,7 +280,7 @@ class SourceFreeAdapter(DeepAdapter):
         self._take_statistics(run)
 
     def _take_statistics(self, run: Run) -> None:
-        if self.domain_norm:
+        if self.statistics == "own":
             blocks = run.blocks(run.sample(run.target_rows, MOST_ROWS))
             adapt_statistics(run.body, lambda: map(run.take, blocks), min(len(run.target_rows) / TRUSTED_ROWS, 1.0))
 
@@ -302,7 +303,7 @@ class SourceFreeAdapter(DeepAdapter):
         return Stage(title, run.steps, phases, rate=rate * self.strength, frozen=run.modules, batches=batches)
 
     def _has_own_statistics(self, run: Run) -> bool:
-        return self.domain_norm and len(run.target_rows) >= TRUSTED_ROWS
+        return self.statistics == "own" and len(run.target_rows) >= TRUSTED_ROWS
 
     def _finish(self, run: Run) -> None:
         if isinstance(run.problem, TargetProblem):
@@ -312,13 +313,6 @@ class SourceFreeAdapter(DeepAdapter):
 
     def _decoder(self, run: Run) -> Step:
         return run.problem.decoder if isinstance(run.problem, TargetProblem) else super()._decoder(run)
-
-    @classmethod
-    def from_saved(cls, saved: SavedModel) -> Self:
-        """The device on which it was trained may not be on this machine."""
-        model = super().from_saved(saved)
-        model.device = None
-        return model
 
 
 def _fitted(model: Estimator) -> dict[str, Any]:

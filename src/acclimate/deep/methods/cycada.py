@@ -42,9 +42,10 @@ class CyCADA(ADDA):
 
     The stages are: a source model; two translators, with GAN, cycle and semantic losses; the task on translated rows;
     and ADDA from those to the target. `translate` shows what was learned. The translators are small, and start as the
-    identity in place of an identity loss; the cycle's weight rises from 0, or they would never leave it. The semantic loss is on the source's side only, since the source model is
-    often wrong about the target. On rows that are not images it is only an analogue. It costs about five times what
-    DANN does. `strength` weighs the translators' GAN loss, and the last stage as in ADDA.
+    identity in place of an identity loss; the cycle's weight rises from 0, or they would never leave it. The semantic
+    loss is on the source's side only, since the source model is often wrong about the target. On rows that are not
+    images it is only an analogue. It costs about five times what DANN does. `strength` weighs the translators' GAN
+    loss, and the last stage as in ADDA.
 
     feature_level
         Whether to run the last stage.

@@ -35,7 +35,7 @@ class DSAN(DeepAdapter):
     code could then swap the classes, so its influence is kept small: it is narrow, a decoder must rebuild each row from
     its features and code, and a source row rebuilt with either code must keep its label. It does harm when class shares
     differ, and costs about twice what DANN does. The code enters in a layer added after the body, so any network
-    serves. `domain_norm` is a second way in which the encoder depends on the domain; False leaves only the code.
+    serves. Their own `statistics` make the encoder depend on the domain too; "pooled" leaves only the code.
 
     This is not the deep subdomain adaptation network, which has the same initials.
 

@@ -72,7 +72,7 @@ class FineTune(DeepAdapter):
 
     def _stages(self, run: Run) -> list[Stage]:
         run.cycles = Sides([source_cycle(run, run.batch_size)], run.cycles.target)
-        if self.terms or (self.domain_norm and len(run.target_rows) >= STATISTICS_ROWS):
+        if self.terms or (self.statistics == "own" and len(run.target_rows) >= STATISTICS_ROWS):
             first = Stage("Training on the source", run.steps, [Phase(self._objective(), run.modules)])
         else:
             run.source_body = run.body

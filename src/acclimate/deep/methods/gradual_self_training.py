@@ -14,10 +14,11 @@ from acclimate.core.facts import Facts
 from acclimate.core.problem import Problem
 from acclimate.core.types import Array, Tensor
 from acclimate.deep.augment import mild_view
-from acclimate.deep.base import MOST_STEPS, STRENGTHS, DeepAdapter
+from acclimate.deep.base import STRENGTHS, DeepAdapter
 from acclimate.deep.methods.adabn import MOST_ROWS, adapt_statistics
 from acclimate.deep.plan import Losses, Moment, Phase, Stage
 from acclimate.deep.processes import Processes, norm_layers
+from acclimate.deep.recipe import MOST_STEPS
 from acclimate.deep.run import Batch, Model, Run, Sides
 from acclimate.deep.sampling import Cycle
 from acclimate.encode.index import order_of_domains
@@ -169,7 +170,7 @@ class GradualSelfTraining(DeepAdapter):
 
     def _label(self, run: Run, stop: int) -> None:
         rows = rows_at(run, stop)
-        if self.domain_norm:
+        if self.statistics == "own":
             blocks = run.blocks(run.sample(rows, MOST_ROWS))
             adapt_statistics(run.body, lambda: map(run.take, blocks))
         run.parts.guesses[rows] = confident_labels(run.evaluate(rows, run.body, run.head))
@@ -189,7 +190,9 @@ class GradualSelfTraining(DeepAdapter):
             return run.batch(moment, Sides([], [cycle()]))
 
         phases, frozen = [Phase(self._guessed_losses, [run.body, run.head])], norm_layers(run.body)
-        return Stage(name, steps, phases, self.strength, frozen=() if self.domain_norm else frozen, batches=batches)
+        return Stage(
+            name, steps, phases, self.strength, frozen=() if self.statistics == "own" else frozen, batches=batches
+        )
 
     def _guessed_losses(self, batch: Batch) -> Losses:
         if self.augment:

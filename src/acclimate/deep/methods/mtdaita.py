@@ -61,8 +61,9 @@ class MTDAITA(DeepAdapter):
     confident and, taken together, balanced. So it does harm when class shares are unequal or differ. All the parts
     learn in one step, where the paper takes turns. One fit serves every target, and costs about three of DANN's.
 
-    With `domain_norm`, each target is normalised by its own statistics: name it in `predict(X, domain=...)`. Without,
-    one network serves all. Targets that have under 20 rows, or seem to lack classes, are pooled with others.
+    By default, each target is normalised by its own statistics: name it in `predict(X, domain=...)`. With other
+    `statistics`, one network serves all. Targets that have under 20 rows, or seem to lack classes, are pooled with
+    others.
     """
 
     facts = Facts(

@@ -13,7 +13,6 @@ from acclimate.deep.losses import reverse_gradient
 from acclimate.deep.open_set import OpenSetAdapter
 from acclimate.deep.plan import Losses
 from acclimate.deep.run import Batch, Run
-from acclimate.deep.source_norm import normalise_by_source
 from acclimate.encode.encoders import Pick
 from acclimate.estimator import settings
 
@@ -63,7 +62,6 @@ class OSBP(OpenSetAdapter):
         )
 
     def _open_losses(self, batch: Batch, parts: Module) -> Losses:
-        normalise_by_source(batch)
         logits = batch.run.head(reverse_gradient(batch.features.target, batch.ramp))
         return {"boundary": self.strength * unknown_boundary_loss(logits)}
 

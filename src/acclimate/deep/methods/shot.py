@@ -56,7 +56,7 @@ class SHOT(SourceFreeAdapter):
     normalisation. `strength` multiplies the target's learning rate. It makes 15 passes by default.
 
     diversity
-        Set it to 0, and `domain_norm` to False, if the target lacks some classes.
+        Set it to 0, and `statistics` to "source", if the target lacks some classes.
     pseudo_label_weight
         At 0 it is the paper's SHOT-IM.
     """

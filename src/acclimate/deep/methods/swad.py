@@ -11,11 +11,11 @@ from acclimate.core.checks import check_choice
 from acclimate.core.facts import Facts
 from acclimate.core.problem import Problem
 from acclimate.core.types import Array, Module, Tensor
-from acclimate.deep.base import HELD_OUT_FOLDS, JUDGED_ROWS
 from acclimate.deep.domain_batches import DomainSampler, source_domains
 from acclimate.deep.generalising import Generaliser
 from acclimate.deep.methods.adabn import adapt_statistics
 from acclimate.deep.plan import Losses, Moment, Stage
+from acclimate.deep.recipe import HELD_OUT_FOLDS, JUDGED_ROWS
 from acclimate.deep.run import Batch, Run
 from acclimate.estimator import settings
 from acclimate.shallow.folds import source_folds

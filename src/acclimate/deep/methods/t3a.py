@@ -13,6 +13,7 @@ from acclimate.core.steps import UnitRows
 from acclimate.core.types import Array, Module
 from acclimate.deep.losses import entropy
 from acclimate.deep.rebuild import Pieces
+from acclimate.deep.recipe import Statistics
 from acclimate.deep.run import Run
 from acclimate.deep.source_free import SourceFreeAdapter
 from acclimate.estimator import settings
@@ -49,7 +50,7 @@ class T3A(SourceFreeAdapter):
     _of_the_target: ClassVar[tuple[str, ...]] = ("support_means_", "support_entropies_", "support_counts_")
     saved_attributes: ClassVar[tuple[str, ...]] = (*SourceFreeAdapter.saved_attributes, *_of_the_target)
 
-    domain_norm: bool = False
+    statistics: Statistics = "source"
     supports: int = 100
 
     def _check_settings(self) -> None:

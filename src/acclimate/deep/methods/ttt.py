@@ -97,7 +97,7 @@ class TTT(SourceFreeAdapter):
         """
         self._check_adaptable()
         worker, pieces, encoder = self._worker(), self._starting_pieces(), self.predictor_.encoder
-        worker.set_params(domain_norm=False, select="last", batch_size=LONE_COPIES, target_epochs=LONE_STEPS)
+        worker.set_params(statistics="pooled", select="last", batch_size=LONE_COPIES, target_epochs=LONE_STEPS)
         worker.random_state = self.random_state if isinstance(self.random_state, Integral) else 0
         X = read_target(X)[0]
         outputs, rows = self.outputs(X), encoder(X).astype(np.float64)

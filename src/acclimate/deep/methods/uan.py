@@ -20,6 +20,7 @@ from acclimate.deep.networks import discriminator
 from acclimate.deep.open_set import OpenSetAdapter
 from acclimate.deep.partial import mean_of_one
 from acclimate.deep.plan import Losses
+from acclimate.deep.recipe import Statistics
 from acclimate.deep.run import Batch, Run
 from acclimate.estimator import settings
 
@@ -72,6 +73,7 @@ class UAN(OpenSetAdapter):
     )
     _has_all_classes: ClassVar[bool] = False
 
+    statistics: Statistics = "pooled"
     threshold: float = -0.5
 
     def _check_settings(self) -> None:
