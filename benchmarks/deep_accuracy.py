@@ -22,7 +22,6 @@ EVERY = """SourceOnly AdaBN DDC DAN JAN DTN RTN DeepCORAL CMD HoMM WDGRL SWD TPN
 ThreeCATN CoGAN CyCADA DRCN EntropyMinimization MCC FixMatch MetaWeightedDANN FixMatch+MCC"""
 COMPOSED = {
     "CDAN+E": partial(deep.CDAN, entropy_weights=True),
-    "DANN-tuned": lambda **settings: deep.DANN(**settings | {"epochs": 30, "strength": 4, "statistics": "pooled"}),
     "FixMatch+MCC": partial(deep.FixMatch, terms=[deep.MCC()]),
 }
 
@@ -44,7 +43,7 @@ TABLES = {
     "usps": (lambda data: digits(data, "digits-usps-mnist", [("mnist", "usps"), ("usps", "mnist")]), EVERY, SHORT),
     "mnist-m": (
         lambda data: digits(data, "digits-mnistm", [("mnist", "mnist_m")]),
-        "SourceOnly DANN DANN-tuned FixMatch+MCC",
+        "SourceOnly DANN FixMatch+MCC",
         LONG,
     ),
     "office": (office, "SourceOnly AdaBN DAN DANN JAN CDAN+E MDD MCC", {}),
