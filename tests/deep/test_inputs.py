@@ -79,7 +79,10 @@ def test_methods_with_their_own_parts_take_images_and_your_network(method, tmp_p
         model = method(**BRIEF, batch_size=32, network=network).fit(
             coloured(images), labels, X_target=coloured(bars(1, side=10)[0])
         )
-        assert reloaded(model, tmp_path).score(coloured(images), labels) > 0.9
+        loaded, rows = reloaded(model, tmp_path), coloured(images)
+        assert np.mean(loaded.predict(rows, domain="source") == labels) > 0.9
+        expected = model.network_(torch.tensor(rows).float().permute(0, 3, 1, 2)).softmax(1).detach()
+        np.testing.assert_allclose(loaded.predict_proba(rows), expected, atol=0.01)
 
 
 def test_your_network_is_copied_and_gets_rows_as_you_gave_them(tmp_path):
@@ -119,7 +122,8 @@ def test_a_hook_that_changes_a_standard_layer_is_not_lost():
     network = nn.Sequential(nn.Linear(4, 8))
     network[0].register_forward_hook(lambda layer, inputs, output: -output)
     model = deep.SourceOnly(**BRIEF, network=network).fit(X, y)
-    assert model.score(X, y) > 0.85
+    expected = model.network_(torch.tensor(X).float()).softmax(1).detach()
+    np.testing.assert_allclose(model.predict_proba(X), expected, atol=1e-5)
 
 
 def test_your_network_takes_sparse_rows_and_scaled_tables():

@@ -300,3 +300,11 @@ def test_a_bad_setting_is_named(model, message):
     X, y, X_target, _ = clusters(range(2), range(2))
     with pytest.raises(acclimate.InputError, match=message):
         model.fit(X, y, X_target=X_target)
+
+
+def test_a_partial_method_says_when_every_row_goes_to_one_class():
+    y = np.arange(128) % 4
+    X = 4 * np.eye(4)[y] + np.random.default_rng(0).standard_normal((128, 4)) / 2
+    for kept, is_noted in ((y == 0, True), (y < 2, False)):
+        model = IWAN(width=16, epochs=60, learning_rate=0.01, random_state=0).fit(X, y, X_target=X[kept])
+        assert ("one class" in " ".join(model.notes_)) == is_noted

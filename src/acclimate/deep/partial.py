@@ -20,6 +20,7 @@ ENTROPY_WEIGHT = 0.1
 REMEMBERED_BATCHES, REMEMBERED_ROWS = 20, 20
 #: No class is made rarer than this, so that one that was written off too early can return.
 LEAST_RATIO = 1e-3
+ONE_CLASS = 0.95
 
 
 def mean_of_one(weights: Tensor) -> Tensor:
@@ -82,3 +83,8 @@ class PartialAdapter(DeepAdapter):
     def _finish(self, run: Run) -> None:
         self.class_ratios_ = self._ratios(run.parts).double().cpu().numpy()
         self.target_shares_ = run.parts.target_shares.double().cpu().numpy()
+        if self.target_shares_.max() > ONE_CLASS:
+            self.note(
+                "Nearly every target row went to one class. Unless the target has only that one, the shift is too "
+                'large for this method: try statistics="own", or the automatic mode.'
+            )

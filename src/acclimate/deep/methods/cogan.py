@@ -28,7 +28,8 @@ class CoGAN(DeepAdapter):
     layer reads the source, and a copy of it the target. As in the authors' code, the features of each generated pair
     are drawn together, and `strength` weighs that. Unlike the paper, the private layers start out equal, from a network
     trained on the source. Only they can differ between the domains, so it suits a local change, such as of contrast,
-    and fails on distant domains. It costs about four times what DANN does. Your own network must be an nn.Sequential.
+    and fails on distant domains. No label holds the target's layer, so a short run can do harm even with no shift. It
+    costs about four times what DANN does. Your own network must be an nn.Sequential.
     """
 
     facts = Facts(
