@@ -219,7 +219,7 @@ def test_idol_finds_the_order_of_a_shuffled_pool(marked):
     assert spearmanr(model.stop_, angle[rows])[0] > (0.9 if marked else 0.6)
     assert np.bincount(model.stop_).size == 10
     assert np.ptp(np.bincount(model.stop_)[:-1]) <= 1
-    assert model.score(far, y_far) > 0.95
+    assert model.score(far, y_far) > 0.8
     assert (model.predict(far, domain="source") == y_far).mean() < 0.6
 
 

@@ -10,9 +10,10 @@ Each function returns the *squared* discrepancy, `E k(x, x') + E k(y, y') - 2 E 
     Unbiased and noisier, from disjoint pairs of rows drawn with `random_state`. Its time is linear in the rows.
 """
 
+import math
 from collections.abc import Callable, Sequence
-from functools import partial, reduce
-from itertools import combinations_with_replacement
+from functools import lru_cache, partial, reduce
+from itertools import combinations_with_replacement, pairwise
 from operator import mul
 from typing import Any, Literal
 
@@ -133,20 +134,27 @@ def discrepancy(kernel: Kernel, X: Tensor, Y: Tensor, estimator: Estimate, rando
     if estimator == "linear":
         return xp.mean(_pair_terms(kernel, X, Y, check_seed(random_state)))
     m, n, unbiased = X.shape[0], Y.shape[0], estimator == "unbiased"
-    factors, sides = pair_factors(m, n, unbiased=unbiased), np.repeat([0, 1], [m, n])
-    factors = factors.astype(np.float32) if X.dtype == xp.float32 else factors
+    dtype = "float32" if X.dtype == xp.float32 else "float64"
 
     def tile_sum(tile: tuple[slice, slice], pooled: Tensor) -> Tensor:
         rows, columns = tile
-        weights = (factors * (1 if rows == columns else 2))[:, sides[columns]][sides[rows]]
-        if rows == columns and unbiased:
-            np.fill_diagonal(weights, 0)
+        weights = _tile_weights(m, n, unbiased, rows.start, columns.start, dtype)
         own = pooled if m + n <= TILE_ROWS else pooled[rows]
         return (kernel(own, own if rows == columns else pooled[columns]) * like(weights, pooled)).sum()
 
     spans = [slice(start, start + TILE_ROWS) for start in range(0, m + n, TILE_ROWS)]
     total = sum_over([*combinations_with_replacement(spans, 2)], tile_sum, xp.concat([X, Y]))
     return total if unbiased else xp.abs(total)  # Only rounding makes it negative.
+
+
+@lru_cache(maxsize=2)  # Training asks for the same tile at every step.
+def _tile_weights(m: int, n: int, unbiased: bool, top: int, left: int, dtype: str) -> Array:
+    """What each pair in a tile counts for. A tile above the diagonal stands for its mirror image too."""
+    down, across = ((np.arange(start, min(start + TILE_ROWS, m + n)) >= m).astype(np.intp) for start in (top, left))
+    weights = (pair_factors(m, n, unbiased=unbiased) * (1 if top == left else 2)).astype(dtype)[:, across][down]
+    if top == left and unbiased:
+        np.fill_diagonal(weights, 0)
+    return weights
 
 
 def pair_factors(m: int, n: int, *, unbiased: bool) -> Array:
@@ -185,11 +193,18 @@ def gaussian_mixture(widths: list[float], kernel_weights: Any = None) -> Callabl
     weights = np.ones(len(widths)) if kernel_weights is None else to_numpy(kernel_weights).astype(np.float64)
     if weights.shape != (len(widths),) or (weights < 0).any() or not 0 < weights.sum() < np.inf:
         raise InputError(f"kernel_weights must be {len(widths)} finite numbers, none negative and not all zero.")
-    rates, shares = -0.5 / np.square(widths)[:, None], weights / weights.sum()
+    rates, shares = [-0.5 / width**2 for width in widths], (weights / weights.sum()).tolist()
+    # In the usual mixture each kernel is the square of the next wider one, so one exponential serves them all.
+    is_ladder = len(set(shares)) == 1 and all(math.isclose(a, 2 * b) for a, b in pairwise(sorted(rates)))
 
     def kernel(squares: Tensor) -> Tensor:
-        values = like(shares, squares) @ exponential(like(rates, squares) * squares.reshape(1, -1))
-        return values.reshape(squares.shape)
+        if not is_ladder:
+            return sum(share * exponential(squares * rate) for share, rate in zip(shares, rates, strict=True))
+        total = values = exponential(squares * max(rates))
+        for _ in rates[1:]:
+            values = values * values
+            total = total + values
+        return total * shares[0]
 
     return kernel
 
