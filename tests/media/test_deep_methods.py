@@ -30,6 +30,7 @@ def test_a_fine_tuned_text_encoder_is_saved_with_its_new_weights(method, text_ne
     model.save(tmp_path / "model")
     loaded = acclimate.load(tmp_path / "model")
     np.testing.assert_array_equal(loaded.predict_proba(X_target), model.predict_proba(X_target))
+    assert (loaded.predictor_.source_encoder is loaded.predictor_.encoder) == (method is not deep.ADDA)
     assert loaded.features(X_target).shape == (60, 16)
     tuned = loaded.predictor_.encoder.columns[0].network
     assert np.abs(tuned.embed(X[:1])[0] - type(tuned).named(str(text_network)).embed(X[:1])[0]).max() > 0.01

@@ -116,6 +116,8 @@ class NetworkEstimator(Method):
     def _adopt(self, prepared: Prepared, solution: Solution) -> None:
         source_encoder, source = taken_over(prepared.source_encoder, solution.for_source)
         encoder, target = taken_over(prepared.encoder, solution.target)
+        if self.fine_tune and _network_of(source_encoder) == _network_of(encoder):
+            source_encoder = encoder  # The file then holds the tuned weights once.
         prepared = replace(prepared, encoder=encoder, source_encoder=source_encoder)
         super()._adopt(prepared, Solution(target, source if solution.source else None))
         for name, step in vars(self).get("target_steps_", {}).items():
@@ -140,6 +142,10 @@ class NetworkEstimator(Method):
         if not hasattr(self, "feature_step_"):
             raise InputError("This model has no single network, so it has no features.")
         return self.predictor_.through(self.feature_step_, check_rows(X, "X"))
+
+
+def _network_of(encoder: Any) -> Network:
+    return encoder.columns[0].network
 
 
 def taken_over(encoder: Encoder, step: Step) -> tuple[Encoder, Step]:
