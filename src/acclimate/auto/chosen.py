@@ -107,7 +107,7 @@ class Chosen:
             self.unknown = description.then(solution.unknown)
         if hasattr(fitted, "adapt"):
             X, width = described.X, described.X.shape[1]
-            encoder = SparseEncoder(width, np.arange(width)) if sparse.issparse(X) else ArrayEncoder(np.zeros(width))
+            encoder = SparseEncoder.of_every_column(width) if sparse.issparse(X) else ArrayEncoder(np.zeros(width))
             fitted._adopt(Prepared(X, described.X_target, described, self.classes, encoder, encoder, {}), solution)
             self.kept = KeptMethod(description, fitted.to_saved(), score)
         return description, solution, score

@@ -5,12 +5,9 @@ from typing import Any
 import numpy as np
 
 from acclimate.core.backend import F, torch
-from acclimate.core.types import Array, Tensor
+from acclimate.core.types import Tensor
 from acclimate.deep.run import Run
-
-
-def _like(values: Array, x: Tensor) -> Tensor:
-    return torch.from_numpy(values.astype(np.float32)).to(x.device)
+from acclimate.distances.samples import like
 
 
 def warped(images: Tensor, rng: np.random.Generator, amount: float = 1.0) -> Tensor:
@@ -22,7 +19,7 @@ def warped(images: Tensor, rng: np.random.Generator, amount: float = 1.0) -> Ten
         [across * cos, across * (shear * cos - sin), 0.2 * move[0]],
         [down * sin, down * (cos + shear * sin), 0.2 * move[1]],
     ]
-    grid = F.affine_grid(_like(np.array(maps).transpose(2, 0, 1), images), images.shape, align_corners=False)
+    grid = F.affine_grid(like(np.array(maps).transpose(2, 0, 1), images), images.shape, align_corners=False)
     return F.grid_sample(images, grid, padding_mode="reflection", align_corners=False)
 
 
@@ -33,14 +30,14 @@ def recoloured(images: Tensor, rng: np.random.Generator, value_range: tuple[floa
     level = (1 - contrast) * rng.random(size) * (rng.random((len(images), 1, 1, 1)) < 0.5)
     inverted = (rng.random((len(images), 1, 1, 1)) < 0.2) ^ (rng.random(size) < 0.1 * (size[1] > 1))
     gain, offset = np.where(inverted, -contrast, contrast), np.where(inverted, 1 - level, level)
-    return (images - low) * _like(gain, images) + _like(low + (high - low) * offset, images)
+    return (images - low) * like(gain, images) + like(low + (high - low) * offset, images)
 
 
 def cut_out(images: Tensor, rng: np.random.Generator) -> Tensor:
     """Blank a square, up to a third of the side, in each image."""
     reach = rng.uniform(0, 1 / 6, (len(images), 1))
     rows, columns = (abs(np.linspace(0, 1, side) - rng.random(reach.shape)) < reach for side in images.shape[2:])
-    inside = _like(rows[:, None, :, None] & columns[:, None, None, :], images)
+    inside = like(rows[:, None, :, None] & columns[:, None, None, :], images)
     return images.lerp(images.mean((2, 3), keepdim=True), inside)
 
 
@@ -60,5 +57,5 @@ def strong_view(run: Run, x: Tensor, rng: np.random.Generator) -> Tensor:
     other = x[torch.from_numpy(rng.permutation(len(x)))]
     if run.inputs.kind == "tokens":  # Padding, which is negative, stays where it is.
         return masked(x, rng, 0.15, torch.where((x < 0) | (other < 0), x, other))
-    noise = _like(rng.standard_normal(x.shape, dtype=np.float32), x)
+    noise = like(rng.standard_normal(x.shape, dtype=np.float32), x)
     return masked(x, rng, min(0.3, 0.01 * x[0].numel()), other) + 0.2 * x.std(0) * noise

@@ -11,7 +11,7 @@ import numpy as np
 
 from acclimate.core.backend import has_bfloat16, nn, torch
 from acclimate.core.checks import check_number
-from acclimate.core.errors import DivergenceError, InputError
+from acclimate.core.errors import InputError
 from acclimate.core.problem import Problem, Solution
 from acclimate.core.steps import Affine, Softmax, Step
 from acclimate.core.types import Array, Module
@@ -22,7 +22,7 @@ from acclimate.deep.plan import Losses, Phase, Stage
 from acclimate.deep.processes import Processes, norm_layers
 from acclimate.deep.recipe import JUDGED_ROWS, Recipe, label_scale
 from acclimate.deep.run import Batch, Model, Run, holder
-from acclimate.deep.trainer import evaluating
+from acclimate.deep.trainer import check_last_step, evaluating
 from acclimate.estimator import settings
 from acclimate.selection import ranking
 
@@ -180,7 +180,7 @@ class DeepAdapter(Recipe):
             processes.seed(problem.seed)
             run, held_out = self._new_run(problem, processes)
             self._build(run)
-            self._train(run, held_out)
+            self._follow(run, self._stages(run), lambda: self._judged(run, held_out))
             self._finish(run)
             return self._solution(run)
 
@@ -211,9 +211,6 @@ class DeepAdapter(Recipe):
             self.precision == "auto" and is_large and has_bfloat16(run.device)
         )
 
-    def _train(self, run: Run, held_out: Array) -> None:
-        self._follow(run, self._stages(run), lambda: self._judged(run, held_out))
-
     def _judged(self, run: Run, held_out: Array) -> float:
         if self.select == "source":
             outputs = run.evaluate(held_out, *self._source_model(run) or self._model(run))
@@ -233,8 +230,7 @@ class DeepAdapter(Recipe):
         x, body, start = run.take(run.sample(np.arange(len(run.stored)), 8)), model.body, run.inputs.arrangement
         with evaluating(nn.Sequential(*model)):
             sample = body(x)
-            if not torch.isfinite(model.head(sample)).all():
-                raise DivergenceError("Training diverged in its last step. Lower learning_rate or strength.")
+            check_last_step(model.head(sample))
             if self.fine_tune:
                 start, x, body = Tuned(body[0].tuned()), body[0](x), body[1:]
         features = start.then(as_steps(body, x))

@@ -92,7 +92,7 @@ class NetworkEstimator(Method):
     def _fit_encoders(self, X: Rows, X_target: Rows, y: Array) -> tuple[Encoder, Encoder]:
         """A text's n-grams are used only where no pretrained encoder describes it."""
         if self.network is not None and sparse.issparse(X):  # The user's network expects even the empty columns.
-            return (SparseEncoder(X.shape[1], np.arange(X.shape[1])),) * 2
+            return (SparseEncoder.of_every_column(X.shape[1]),) * 2
         encoder = fit_encoder(X, X_target, media=Media(encoder_names(self.encoder), note=self.note, both=False))
         return encoder, encoder
 

@@ -41,7 +41,7 @@ def from_network(network: Any, classes: Any, X: Rows, shape: Shape) -> tuple[Pre
     """The same for a module that gives logits for rows like `X`, or for a pair of a body and a head."""
     if not (isinstance(X, np.ndarray) or sparse.issparse(X)):
         raise InputError("A network of your own needs X_target as the array of numbers that it takes.")
-    encoder: Encoder = SparseEncoder(X.shape[1], np.arange(X.shape[1])) if sparse.issparse(X) else fit_encoder(X, X)
+    encoder: Encoder = SparseEncoder.of_every_column(X.shape[1]) if sparse.issparse(X) else fit_encoder(X, X)
     rows = encoder(X[:8])
     x = torch.tensor(rows.toarray() if sparse.issparse(rows) else rows, dtype=torch.float32).unflatten(
         1, shape or (-1,)

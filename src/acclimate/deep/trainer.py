@@ -13,7 +13,7 @@ from typing import Any
 from acclimate.core.backend import torch
 from acclimate.core.errors import DivergenceError, InputError
 from acclimate.core.progress import announce
-from acclimate.core.types import Module
+from acclimate.core.types import Module, Tensor
 from acclimate.deep.optimizer import Algorithm, Optimizer
 from acclimate.deep.plan import Losses, Moment, Phase, Schedule, Stage, rate_at
 from acclimate.deep.processes import Processes, norm_layers
@@ -175,6 +175,12 @@ class Trainer:
             return Record(**saved["record"]), saved["optimizer"]
         except Exception as error:  # torch reports a damaged file with errors of many types.
             raise InputError(f"The checkpoint {self.checkpoint} cannot be read. Remove it to start again.") from error
+
+
+def check_last_step(outputs: Tensor) -> None:
+    """No loss is worked out after the last update, so the trained network's outputs are checked instead."""
+    if not torch.isfinite(outputs).all():
+        raise DivergenceError("Training diverged in its last step. Lower learning_rate or strength.")
 
 
 @contextmanager

@@ -124,6 +124,10 @@ class SparseEncoder(Encoder):
     inputs: int
     used: Array
 
+    @classmethod
+    def of_every_column(cls, inputs: int) -> "SparseEncoder":
+        return cls(inputs, np.arange(inputs))
+
     @property
     def n_inputs(self) -> int:
         return self.inputs

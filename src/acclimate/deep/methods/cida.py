@@ -10,7 +10,7 @@ from scipy import sparse
 
 from acclimate.core.backend import F, nn, torch
 from acclimate.core.checks import check_choice
-from acclimate.core.errors import DivergenceError, InputError
+from acclimate.core.errors import InputError
 from acclimate.core.facts import Facts
 from acclimate.core.pixels import is_image
 from acclimate.core.problem import Problem, Solution
@@ -32,6 +32,7 @@ from acclimate.deep.losses import reverse_gradient
 from acclimate.deep.networks import mlp
 from acclimate.deep.plan import Losses, Moment, Phase, Stage
 from acclimate.deep.run import Batch, Run, Sides
+from acclimate.deep.trainer import check_last_step
 from acclimate.encode.scaling import standardizer
 from acclimate.estimator import settings
 from acclimate.shallow.stretches import distance_beyond
@@ -134,8 +135,7 @@ class CIDA(DeepAdapter):
     def _solution(self, run: Run) -> Solution:
         problem, x = _centred(run), run.take(run.sample(np.arange(len(run.stored)), 8))
         first = nn.Sequential(run.body, run.head[0])
-        if not torch.isfinite(hidden := first(x).detach()).all():
-            raise DivergenceError("Training diverged in its last step. Lower learning_rate or strength.")
+        check_last_step(hidden := first(x).detach())
         body = problem.scale.then(run.inputs.arrangement, as_steps(first, x))
         shifts = (run.parts.basis @ run.parts.shifts).detach().cpu().numpy()
         head = as_steps(run.head[1:], hidden).then(self._decoder(run))

@@ -10,8 +10,6 @@ from acclimate.deep.run import Batch
 from acclimate.distances import cmd
 from acclimate.estimator import settings
 
-WEIGHT = 1.0
-
 
 @settings
 class CMD(DeepAdapter):
@@ -32,4 +30,4 @@ class CMD(DeepAdapter):
     order: int = 5
 
     def _losses(self, batch: Batch, parts: Module) -> Losses:
-        return {"CMD": WEIGHT * self.strength * batch.ramp * cmd(*batch.bounded_features, order=self.order, span=1)}
+        return {"CMD": self.strength * batch.ramp * cmd(*batch.bounded_features, order=self.order, span=1)}

@@ -17,7 +17,6 @@ from acclimate.estimator import settings
 
 #: The share of a target row's values that is blanked before it is encoded.
 NOISE = 0.2
-WEIGHT = 1.0
 
 
 @settings
@@ -42,7 +41,7 @@ class DRCN(DeepAdapter):
     def _losses(self, batch: Batch, parts: Module) -> Losses:
         clean = batch.moment.kept["clean"]
         error = F.mse_loss(batch.run.through(parts.decoder, batch.features.target), clean)
-        return {"reconstruction": WEIGHT * self.strength * error / clean.var(0).mean().clamp_min(1e-3)}
+        return {"reconstruction": self.strength * error / clean.var(0).mean().clamp_min(1e-3)}
 
     def _stages(self, run: Run) -> list[Stage]:
         def corrupted(moment: Moment) -> Batch:

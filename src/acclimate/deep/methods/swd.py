@@ -8,8 +8,6 @@ from acclimate.deep.run import Batch
 from acclimate.distances import sliced_wasserstein
 from acclimate.estimator import settings
 
-WEIGHT = 1.0
-
 
 @settings
 class SWD(MCD):
@@ -32,4 +30,4 @@ class SWD(MCD):
     def _disagreement(self, batch: Batch, first: Tensor, second: Tensor) -> Tensor:
         outputs = [each.tanh() if batch.run.problem.is_regression else each.softmax(1) for each in (first, second)]
         distance = sliced_wasserstein(*outputs, directions=self.directions, random_state=batch.rng)
-        return WEIGHT * first.shape[1] * distance**2
+        return first.shape[1] * distance**2
