@@ -10,7 +10,7 @@ import pytest
 SOURCE = Path(__file__).parents[1] / "src" / "acclimate"
 LAYERS = [
     *("core", "io", "encode", "estimator", "distances", "shallow", "selection", "deep", "catalogue", "auto"),
-    *("tasks", "datasets", "report", "cli", "__main__"),
+    *("tasks", "datasets", "bench", "report", "cli", "__main__"),
 ]
 MODULES = [path for path in sorted(SOURCE.rglob("*.py")) if path != SOURCE / "__init__.py"]
 

@@ -1,6 +1,7 @@
 from . import deep as deep
 from . import distances as distances
 from . import selection as selection
+from . import tasks as tasks
 from .auto.diagnosis import diagnose as diagnose
 from .auto.estimators import AutoClassifier as AutoClassifier
 from .auto.estimators import AutoRegressor as AutoRegressor

@@ -14,6 +14,8 @@ from acclimate.io.model_file import FORMAT_VERSION
 
 DATA = Path(__file__).parents[1] / "data"
 FILES = sorted(DATA.glob("format-*/*.acclimate"))
+#: Each task's own tests predict with these.
+TASK_FILES = sorted(DATA.glob("format-*/tasks/*.acclimate"))
 
 
 @pytest.mark.parametrize("path", FILES, ids=lambda path: f"{path.parent.name}/{path.stem}")
@@ -29,7 +31,9 @@ def test_every_version_and_every_kind_of_record_is_among_them():
     assert {path.parent.name for path in FILES} == {f"format-{version + 1}" for version in range(FORMAT_VERSION)}
     acclimate.load(FILES[0])  # Registers every record.
     tags = {
-        record["tag"] for path in FILES for record in json.loads(zipfile.ZipFile(path).read("model.json"))["records"]
+        record["tag"]
+        for path in FILES + TASK_FILES
+        for record in json.loads(zipfile.ZipFile(path).read("model.json"))["records"]
     }
     # These two serve a user's own pickled estimator, which no release can promise to open.
     assert set(RECORD_TYPES) - tags == {"foreign", "one_hot"}

@@ -51,6 +51,10 @@ LearnLabels = Annotated[
     bool, Option("--learn-target-labels", help="Learn from a fully labelled target, rather than score on it.")
 ]
 Trust = Annotated[bool, Option("--trust", help="Let a model that holds its author's own estimator run code.")]
+Columns = Annotated[
+    list[str] | None,
+    Option("--column", metavar="ROLE=NAME", help="Your table's name for one of a task's columns. Repeatable."),
+]
 Json = Annotated[bool, Option("--json", help="Print JSON in place of sentences.")]
 
 
@@ -95,6 +99,10 @@ def fit(
     ] = None,
     labels: Labels = None,
     encoder: Encoders = None,
+    network: Annotated[
+        str | None, Option(metavar="NAME", help="The Hugging Face model or folder that a --task starts from.")
+    ] = None,
+    columns: Columns = None,
     doubts: "Doubt",
     thumbnails: Annotated[bool, Option("--thumbnails", help="Put small copies of some images in the report.")] = False,
     learn_target_labels: LearnLabels = False,
@@ -119,6 +127,8 @@ def fit(
             settings=settings or (),
             adaptable=adaptable,
             encoders=encoder or (),
+            network=network,
+            columns=columns or (),
             labels=labels or (),
             learn_target_labels=learn_target_labels,
             doubt=doubts,
@@ -177,6 +187,7 @@ def predict(
     out: Annotated[Path, Option(metavar="FILE", help="The CSV file to write.")],
     target: Annotated[str | None, Option(metavar="NAME", help="Which of several targets the rows come from.")] = None,
     index: Index = None,
+    columns: Columns = None,
     doubts: "Doubt",
     trust: Trust = False,
     json: Json = False,
@@ -186,7 +197,17 @@ def predict(
     with terminal.working():
         from acclimate.cli.predict import predict_into
 
-        findings = predict_into(out, model, data, reading, target=target, index_column=index, doubt=doubts, trust=trust)
+        findings = predict_into(
+            out,
+            model,
+            data,
+            reading,
+            target=target,
+            index_column=index,
+            columns=columns or (),
+            doubt=doubts,
+            trust=trust,
+        )
     terminal.show(findings, json)
 
 

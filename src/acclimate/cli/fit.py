@@ -22,6 +22,7 @@ from acclimate.io.results import MODEL, SUMMARY
 from acclimate.io.table import Table
 from acclimate.report import Run, handover_lines, summarize_handover
 from acclimate.shallow.open_set import OpenSet
+from acclimate.tasks.names import METHODS, task_of
 
 HANDED_OVER = {MODEL: "to hand over: acclimate adapt MODEL TARGET --out DIR", SUMMARY: "the findings, for programs"}
 
@@ -34,6 +35,9 @@ class FitJob(TargetJob):
     #: The method's, each as NAME=VALUE.
     settings: Sequence[str] = ()
     encoders: Sequence[str] = ()
+    #: For the tasks beyond classification and regression: the network to start from, and columns as ROLE=NAME.
+    network: str | None = None
+    columns: Sequence[str] = ()
     adaptable: bool = True
     thumbnails: bool = False
 
@@ -42,6 +46,12 @@ class FitJob(TargetJob):
 
 
 def fit_into(folder: Path, job: FitJob) -> Findings:
+    if task := (job.roles.task if job.roles.task in METHODS else task_of(job.method)):
+        from acclimate.cli.task_job import fit_task_into
+
+        return fit_task_into(folder, job, job.roles.task or task)
+    if job.network or job.columns:
+        raise InputError(f"--network and --column need a --task among {listed(list(METHODS), 20)}.")
     if not job.targets:
         _check_without_target(job)
     files = job.open()

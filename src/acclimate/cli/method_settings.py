@@ -25,16 +25,26 @@ def chosen_method(name: str | None, settings: Sequence[str]) -> Any:
         return None
     method = method_named(name)()
     check_installed(method)
-    known = [setting for setting in method.get_params(deep=False) if setting not in IN_PYTHON_ONLY]
-    for given in settings:
-        setting, equals, text = (part.strip() for part in given.partition("="))
-        if not (equals and text):
-            raise InputError(f"--set takes NAME=VALUE, not {given!r}.")
+    apply_settings(method, settings, IN_PYTHON_ONLY)
+    return method
+
+
+def apply_settings(method: Any, settings: Sequence[str], barred: Sequence[str]) -> None:
+    known = [setting for setting in method.get_params(deep=False) if setting not in barred]
+    for setting, text in named_values(settings, "--set", "NAME=VALUE").items():
         if (setting := setting.replace("-", "_")) not in known:
             raise InputError(f"--set cannot give {type(method).__name__} {setting!r}. It takes {listed(known, 60)}.")
         method.set_params(**{setting: _value(text)})
     getattr(method, "_check_settings", lambda: None)()
-    return method
+
+
+def named_values(pairs: Sequence[str], flag: str, form: str) -> dict[str, str]:
+    values = {}
+    for given in pairs:
+        name, equals, values[name] = (part.strip() for part in given.partition("="))
+        if not (equals and values[name]):
+            raise InputError(f"{flag} takes {form}, not {given!r}.")
+    return values
 
 
 def _value(text: str) -> object:

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
+from acclimate.tasks.names import METHODS
+
 if TYPE_CHECKING:
     from acclimate.cli.doubt import Doubt
     from acclimate.io.domains import Roles
@@ -16,9 +18,8 @@ if TYPE_CHECKING:
 Command = Callable[..., None]
 
 
-class TaskName(StrEnum):
-    classification = "classification"
-    regression = "regression"
+TASKS = ("classification", "regression", *METHODS)
+TaskName: Any = StrEnum("TaskName", TASKS)  # type: ignore[misc]
 
 
 class DecimalMark(StrEnum):
@@ -37,7 +38,10 @@ def _column(description: str) -> Any:
 
 def column_options(
     label: Annotated[str | None, _column("What to predict. Default: the one column that the target lacks.")] = None,
-    task: Annotated[TaskName | None, Option(help="Default: judged from the labels.")] = None,
+    task: Annotated[
+        TaskName | None,
+        Option(metavar="NAME", help=f"{', '.join(TASKS)}. Default: one of the first two, by the labels."),
+    ] = None,
     domain: Annotated[str | None, _column("Names each row's origin, where a file pools several.")] = None,
     ignore: Annotated[list[str] | None, _column("Do not learn from this column. Repeatable.")] = None,
     keep: Annotated[

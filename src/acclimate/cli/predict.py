@@ -1,6 +1,6 @@
 """A saved model on a file of any length, a block at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -31,12 +31,20 @@ def predict_into(
     *,
     target: str | None,
     index_column: str | None,
+    columns: Sequence[str],
     doubt: Doubt,
     trust: bool,
 ) -> Findings:
+    model, model_path = open_model(model_path, trust=trust)
+    if not isinstance(model, Estimator):
+        from acclimate.cli.task_job import predict_task_into, refuse_unused
+
+        refuse_unused(model.facts.tasks[0], {"--target": target, "--index": index_column}, doubt)
+        return predict_task_into(out, model, model_path, data, reading, columns)
+    if columns:
+        raise InputError("--column is for a model of another task than classification or regression.")
     if out.is_dir() or out.suffix.lower() in (*ARRAYS, *PARQUET, *UNREAD, *WORKBOOKS, ".tsv", ".gz"):
         raise InputError(f"Predictions are written as CSV, so --out must name a .csv file, not {out}.")
-    model, model_path = open_model(model_path, trust=trust)
     doubt.apply(model)
     predictor, file = model.predictor_, open_data(data, reading)
     targets = list(getattr(model, "target_steps_", ()))

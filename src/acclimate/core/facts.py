@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 from acclimate.core.types import Task
 
@@ -32,7 +32,8 @@ class Facts:
     #: The kind of shift that the method assumes.
     shift: Shift
     setting: Setting = "unsupervised"
-    tasks: tuple[Task, ...] = ("classification", "regression")
+    #: Or one of the tasks of `acclimate.tasks`.
+    tasks: tuple[Task | Any, ...] = ("classification", "regression")
     #: Values worth trying for each setting.
     search: Mapping[str, Sequence[object]] = field(default_factory=dict)
     #: If False, sparse or very wide input is cut to its principal components first.

@@ -1,6 +1,5 @@
 """The training settings that all deep methods share, and the run and the trainer that follow from them."""
 
-import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -20,9 +19,9 @@ from acclimate.deep.optimizer import Algorithm
 from acclimate.deep.plan import Schedule, Stage
 from acclimate.deep.processes import Processes
 from acclimate.deep.run import Run
-from acclimate.deep.trainer import Trainer
+from acclimate.deep.trainer import Trainer, check_checkpoint
 from acclimate.estimator import settings
-from acclimate.io.saved import SavedModel
+from acclimate.io.saved import OF_THE_MACHINE, SavedModel
 from acclimate.shallow.folds import source_folds
 
 Selector = Literal["last", "source", "infomax", "nuclear_norm", "snd"]
@@ -38,8 +37,6 @@ MOMENTA = {"adam": 0.5, "sgd": 0.9}
 #: A pretrained encoder's share of the learning rate.
 TUNING_RATE = 0.01
 JUDGED_ROWS, HELD_OUT_FOLDS = 2000, 10
-#: These say where a run took place. They are no part of the model, or of its file.
-OF_THE_MACHINE = ("checkpoint", "device")
 
 
 @settings
@@ -74,10 +71,7 @@ class Recipe(NetworkEstimator):
         kinds = {"optimizer": Algorithm, "schedule": Schedule, "select": Selector, "precision": Precision}
         for name, kind in (kinds | {"statistics": Statistics}).items():
             check_choice(name, getattr(self, name), get_args(kind))
-        if self.checkpoint is not None and (
-            not isinstance(self.checkpoint, str | os.PathLike) or Path(self.checkpoint).is_file()
-        ):
-            raise InputError(f"checkpoint must be a folder, not {self.checkpoint!r}.")
+        check_checkpoint(self.checkpoint)
 
     def to_saved(self) -> SavedModel:
         saved = super().to_saved()

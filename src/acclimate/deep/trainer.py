@@ -1,6 +1,7 @@
 """The one training loop. It knows nothing of domains: it runs stages of named loss terms."""
 
 import math
+import os
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -175,6 +176,11 @@ class Trainer:
             return Record(**saved["record"]), saved["optimizer"]
         except Exception as error:  # torch reports a damaged file with errors of many types.
             raise InputError(f"The checkpoint {self.checkpoint} cannot be read. Remove it to start again.") from error
+
+
+def check_checkpoint(folder: Any) -> None:
+    if folder is not None and (not isinstance(folder, str | os.PathLike) or Path(folder).is_file()):
+        raise InputError(f"checkpoint must be a folder, not {folder!r}.")
 
 
 def check_last_step(outputs: Tensor) -> None:

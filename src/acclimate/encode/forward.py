@@ -1,10 +1,9 @@
-"""Running a pretrained network over texts or images. This alone imports transformers."""
+"""Running a pretrained network over texts or images."""
 
 import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
 from functools import lru_cache
 from itertools import groupby, islice
 from typing import Any, TypeAlias
@@ -16,8 +15,8 @@ import transformers
 from acclimate.core.backend import best_device
 from acclimate.core.errors import InputError
 from acclimate.core.types import Array
-from acclimate.encode import hub
 from acclimate.encode.networks import Network, Pooling, Tuning
+from acclimate.encode.pretrained import Pretrained
 from acclimate.io.images import open_picture
 
 #: The positions of some cells, and their embeddings.
@@ -42,38 +41,20 @@ def batches_through(network: Network, cells: Sequence[Any]) -> Iterator[Batch]:
 
 @lru_cache(maxsize=4)
 def loaded(network: Network) -> "TextRunner | ImageRunner":
-    folder = str(hub.files_of(network.name, network.revision))
-    try:
-        with _quiet():
-            return TextRunner(network, folder) if network.modality == "text" else ImageRunner(network, folder)
-    except MemoryError:
-        raise
-    except Exception as error:  # transformers reports unsuitable files with errors of every type.
-        cause = "it needs code of its own, which is never run" if "trust_remote_code" in str(error) else error
-        raise InputError(
-            f"{network.name} cannot be used as an encoder: {' '.join(str(cause).split())[:300]}"
-        ) from error
+    files = Pretrained(network.name, network.revision)
+    with files.loading():
+        return TextRunner(network, files) if network.modality == "text" else ImageRunner(network, files)
 
 
 class _Runner:
     """`inputs` and `embeddings` also serve fine-tuning, which runs them with gradients on a copy of `model`."""
 
-    def __init__(self, folder: str) -> None:
-        config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
-        # Left to the model's own settings, this could name a kernel to be fetched and run.
-        has_sdpa = getattr(transformers.MODEL_MAPPING.get(type(config), None), "_supports_sdpa", False)
-        model, report = transformers.AutoModel.from_pretrained(
-            folder,
-            trust_remote_code=False,
-            use_safetensors=True,
-            attn_implementation="sdpa" if has_sdpa else "eager",
-            dtype=torch.float32,
-            output_loading_info=True,
-        )
+    def __init__(self, files: Pretrained) -> None:
+        model, lacking = files.model()
         # Missing weights are filled at random. A classifier's checkpoint lacks only the pooler, which can be skipped.
-        if missing := sorted(key for key in report["missing_keys"] if "pooler" not in key and "mask_token" not in key):
+        if missing := [key for key in lacking if "pooler" not in key and "mask_token" not in key]:
             raise ValueError(f"its files lack some weights, such as {missing[0]}")
-        self.has_pooler = not any("pooler" in key for key in report["missing_keys"])
+        self.has_pooler = not any("pooler" in key for key in lacking)
         self.device = best_device()
         self.scale = 1 if self.device.type == "cpu" else GPU_FACTOR
         self.model = model.to(self.device).eval()
@@ -91,10 +72,10 @@ class _Runner:
 
 
 class TextRunner(_Runner):
-    def __init__(self, network: Network, folder: str) -> None:
-        super().__init__(folder)
+    def __init__(self, network: Network, files: Pretrained) -> None:
+        super().__init__(files)
         self.network = network
-        self.tokenizer = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+        self.tokenizer = files.tokenizer()
         positions = getattr(self.model.config, "max_position_embeddings", network.tokens)
         self.tokens = min(network.tokens, self.tokenizer.model_max_length, positions)
         if self.model.config.is_encoder_decoder:
@@ -153,9 +134,11 @@ def _pooled(states: Any, real: Any, pooling: Pooling) -> Any:
 
 
 class ImageRunner(_Runner):
-    def __init__(self, network: Network, folder: str) -> None:
-        super().__init__(folder)
-        self.processor = transformers.AutoImageProcessor.from_pretrained(folder, backend="pil", trust_remote_code=False)
+    def __init__(self, network: Network, files: Pretrained) -> None:
+        super().__init__(files)
+        self.processor = transformers.AutoImageProcessor.from_pretrained(
+            files.folder, backend="pil", trust_remote_code=False
+        )
         self.model = getattr(self.model, "vision_model", self.model)  # The image half of CLIP and its kin.
         if self.model.main_input_name != "pixel_values":
             raise ValueError("it reads neither text nor images")
@@ -199,17 +182,3 @@ def _ahead(work: Callable[[Any], Array | None], cells: Sequence[Any], lead: int)
             if len(started) > lead:
                 yield started.popleft().result()
         yield from (future.result() for future in started)
-
-
-@contextmanager
-def _quiet() -> Iterator[None]:
-    """Keep transformers' bars and loading reports off the terminal, and leave its settings as they were."""
-    logging = transformers.utils.logging
-    level = logging.get_verbosity()
-    hook = logging.set_tqdm_hook(lambda factory, args, options: factory(*args, **{**options, "disable": True}))
-    logging.set_verbosity_error()
-    try:
-        yield
-    finally:
-        logging.set_verbosity(level)
-        logging.set_tqdm_hook(hook)

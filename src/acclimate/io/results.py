@@ -12,6 +12,8 @@ from acclimate.core.errors import InputError
 
 PREDICTIONS, MODEL, REPORT, SUMMARY = "predictions.csv", "model.acclimate", "report.html", "summary.json"
 TO_LABEL, PREVIOUS = "to_label.csv", "previous"
+#: An empty file in each result that is a folder. No other folder is ever put away.
+MARK = ".acclimate"
 
 
 @dataclass
@@ -53,9 +55,12 @@ def _check_names(folder: Path, names: Sequence[str], inputs: Sequence[Path]) -> 
         if needed.exists() and not needed.is_dir():
             raise InputError(f"{needed} is a file, and a folder of that name is needed. Choose another --out.")
     for path in taken:
-        if not path.is_file():
+        if not (path.is_file() or (path.is_dir() and not path.suffix)):
             raise InputError(f"{path} exists and is not an ordinary file. Choose another --out.")
-        if any(path.samefile(source) for source in inputs):
+        if path.is_dir() and not (path / MARK).is_file():
+            raise InputError(f"The folder {path} is not an earlier result, so it is left alone. Choose another --out.")
+        holders = (holder for source in inputs for holder in (source, *source.resolve().parents) if holder.exists())
+        if any(map(path.samefile, holders)):
             raise InputError(f"{path} is an input, so no result can take its place. Choose another --out.")
 
 
@@ -63,6 +68,9 @@ def _swap(scratch: Path, folder: Path, names: Sequence[str]) -> Path | None:
     """Every earlier file leaves before a new one arrives, so two runs never mix. A failure undoes it all."""
     new = [name for name in names if (scratch / name).exists()]
     for name in new:
+        if (scratch / name).is_dir():
+            (scratch / name / MARK).touch()
+            continue
         with (scratch / name).open("rb+") as written:
             os.fsync(written.fileno())
     moves = [(scratch / name, folder / name) for name in new]

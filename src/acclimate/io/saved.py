@@ -6,6 +6,9 @@ import numpy as np
 
 from acclimate.core.records import record
 
+#: These settings say where a run took place. They are no part of the model, or of its file.
+OF_THE_MACHINE = ("checkpoint", "device")
+
 
 @record("saved_model")
 class SavedModel:
@@ -14,6 +17,19 @@ class SavedModel:
     settings: dict[str, Any]
     predictor: Any
     attributes: dict[str, Any]
+
+
+@record("saved_task")
+class SavedTask:
+    """A fitted estimator of `acclimate.tasks`."""
+
+    method: str
+    settings: dict[str, Any]
+    state: dict[str, Any]
+    notes: tuple[str, ...]
+    history: dict[str, Any]
+    #: The names that the fit's tables gave the task's columns.
+    columns: dict[str, str]
 
 
 @record("unsaved")

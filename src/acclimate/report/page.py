@@ -13,7 +13,7 @@ from acclimate.report.verdict import judge
 
 
 @cache
-def _template() -> jinja2.Template:
+def template(name: str) -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("acclimate.report"),
         autoescape=True,
@@ -23,12 +23,12 @@ def _template() -> jinja2.Template:
     )
     environment.filters |= {"percent": phrases.percent, "printable": phrases.printable, "counted": phrases.counted}
     environment.globals |= {"charts": charts, "contours": contours, "wording": wording, "min_group": MIN_GROUP}
-    return environment.get_template("page.html")
+    return environment.get_template(name)
 
 
 def render_report(run: Run) -> str:
     """The page's HTML. Every list and every name on it is cut to a fixed length, which bounds its size."""
     model = run.model
-    return _template().render(
+    return template("page.html").render(
         run=run, model=model, diagnosis=model.diagnosis_, verdict=judge(run), version=acclimate.__version__
     )

@@ -64,9 +64,12 @@ def _gallery(title: str, cells: Any, captions: Sequence[str]) -> Gallery:
 
 
 def _data_url(cell: Any) -> str | None:
-    if (picture := open_picture(cell, SIDE)) is None:
-        return None
-    picture.thumbnail((SIDE, SIDE))
+    return None if (picture := open_picture(cell, SIDE)) is None else picture_url(picture, SIDE)
+
+
+def picture_url(picture: Any, side: int) -> str:
+    picture = picture.convert("RGB")
+    picture.thumbnail((side, side))
     picture.info.clear()
     picture.save(stream := io.BytesIO(), "JPEG", quality=75)
     return f"data:image/jpeg;base64,{base64.b64encode(stream.getvalue()).decode()}"

@@ -1,0 +1,15 @@
+from .detection.d_adapt import DAdapt as DAdapt
+from .detection.da_detector import DADetector as DADetector
+from .detection.lsda import LSDA as LSDA
+from .keypoints.regda import RegDA as RegDA
+from .qa.qa_adapter import QAAdapter as QAAdapter
+from .recommendation.cst import CST as CST
+from .recommendation.emcdr import EMCDR as EMCDR
+from .recommendation.tif import TIF as TIF
+from .registry import methods as methods
+from .registry import read as read
+from .relations.relation_adapter import RelationAdapter as RelationAdapter
+from .segmentation.adaptsegnet import AdaptSegNet as AdaptSegNet
+from .text.adaptive_pretraining import AdaptivePretraining as AdaptivePretraining
+from .text.scl import SCL as SCL
+from .translation.translation_adapter import TranslationAdapter as TranslationAdapter

@@ -1,0 +1,1 @@
+"""Boxes round objects."""

@@ -1,0 +1,1 @@
+"""The relation between two spans of a text."""
