@@ -1,0 +1,124 @@
+"""What every COCO file has: images, categories, and annotations that point at both. A task checks the rest."""
+
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import numpy as np
+
+from acclimate.core.errors import InputError
+from acclimate.core.types import Array
+from acclimate.io.images import is_file
+from acclimate.tasks.images import as_annotated
+
+MAX_BYTES = 2**31
+Entry = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Coco:
+    path: Path
+    #: Each image's file, and its entry as written.
+    images: list[str]
+    entries: list[Entry]
+    #: By id.
+    categories: dict[Any, Entry]
+    #: Those of each image. All are empty if the file only lists images.
+    annotations: list[list[Entry]]
+
+    @property
+    def is_labelled(self) -> bool:
+        return any(self.annotations)
+
+    def place(self, annotation: Entry) -> str:
+        """The file and the annotation, for a message."""
+        return _place(self.path, annotation)
+
+    def numbers(self, annotation: Entry, key: str, count: int | None = None) -> Array:
+        """An annotation's list of finite numbers, such as its `bbox`."""
+        values: Any = annotation.get(key)
+        are_numbers = isinstance(values, list) and all(type(v) in (int, float) and abs(v) < 1e15 for v in values)
+        if are_numbers and count in (None, len(values)):
+            return np.array(values, dtype=float)
+        wanted = f"{count} numbers" if count else "numbers"
+        raise InputError(f"{self.place(annotation)}: {key!r} must be a list of {wanted}, not {values!r:.60}.")
+
+
+def is_coco(path: Path) -> bool:
+    return path.suffix.lower() == ".json"
+
+
+def open_coco(path: Path) -> Coco:
+    if not is_file(path):
+        raise InputError(f"There is no file {path}.")
+    if path.stat().st_size > MAX_BYTES:
+        raise InputError(f"{path} is larger than {MAX_BYTES:,} bytes, the limit. Split it.")
+    try:
+        content = json.loads(path.read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not valid JSON: {error}.") from None
+    if not (isinstance(content, dict) and "images" in content):
+        raise InputError(f"{path} is not a COCO data set: it has no list of 'images'.")
+    entries = _by_id(path, _section(path, content, "images", ("id", "file_name")), "image")
+    categories = _by_id(path, _section(path, content, "categories", ("id", "name")), "category")
+    annotations: dict[Any, list[Entry]] = {key: [] for key in entries}
+    for annotation in _section(path, content, "annotations", ("image_id", "category_id")):
+        for key, known, section in (("image_id", entries, "images"), ("category_id", categories, "categories")):
+            if annotation[key] not in known:
+                raise InputError(f"{_place(path, annotation)}: no entry of {section!r} has its {key}.")
+        annotations[annotation["image_id"]].append(annotation)
+    images = _files(path, list(entries.values()))
+    return Coco(path, images, list(entries.values()), categories, list(annotations.values()))
+
+
+def write_json(path: Path, content: Any) -> None:
+    path.write_text(json.dumps(content, allow_nan=False), encoding="utf-8")
+
+
+def _place(path: Path, annotation: Entry) -> str:
+    which = f"annotation {annotation['id']!r}" if "id" in annotation else "an annotation"
+    return f"{path}, {which} of image {annotation['image_id']!r}"
+
+
+def _section(path: Path, content: Mapping[str, Any], name: str, keys: Iterable[str]) -> list[Entry]:
+    if not isinstance(entries := content.get(name) or [], list):
+        raise InputError(f"{path}: {name!r} must be a list.")
+    for number, entry in enumerate(entries, 1):
+        for key in keys:
+            if not (isinstance(entry, dict) and isinstance(entry.get(key), str | int | float)):
+                raise InputError(f"{path}: entry {number:,} of {name!r} has no {key!r}.")
+    return entries
+
+
+def _by_id(path: Path, entries: list[Entry], kind: str) -> dict[Any, Entry]:
+    found: dict[Any, Entry] = {}
+    for entry in entries:
+        if found.setdefault(entry["id"], entry) is not entry:
+            raise InputError(f"{path} gives the id {entry['id']!r} to more than one {kind}.")
+    return found
+
+
+def _files(path: Path, entries: list[Entry]) -> list[str]:
+    """Images lie beside the file, in `images`, or as in COCO itself: `annotations/instances_val.json` and `val/`."""
+    names = [str(entry["file_name"]).replace("\\", "/") for entry in entries]
+    if not names:
+        return []
+    here, split = path.parent, path.stem.rpartition("_")[2]
+    inner = [f"images/{path.stem}", f"images/{split}", path.stem, split, "images", "data"]
+    folders = [here, *(here / name for name in inner), *(here / ".." / name for name in [*inner, "."]), Path()]
+    # Exports may name files by the paths that they had on another machine.
+    bare = [PurePosixPath(name).name for name in names]
+    spellings = [names, bare] if len(set(bare)) == len(set(names)) else [names]
+    ends = ((folder, each) for each in spellings for folder in folders)
+    found = next((end for end in ends if any(is_file(end[0] / end[1][at]) for at in (0, -1))), (here, names))
+    files = []
+    for entry, name in zip(entries, found[1], strict=True):
+        place, file = f"{path}, image {entry['id']!r}", str(found[0] / name)
+        if not is_file(file):
+            raise InputError(f"{place}: there is no file {file}. Put the images beside the JSON file, or in 'images'.")
+        stated: Any = entry.get("width"), entry.get("height")
+        is_stated = all(isinstance(side, int | float) and side > 0 for side in stated)
+        files.append(as_annotated(file, stated, place) if is_stated else file)
+    return files
