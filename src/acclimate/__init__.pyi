@@ -9,6 +9,8 @@ from .auto.findings import Diagnosis as Diagnosis
 from .auto.findings import Member as Member
 from .catalogue import load as load
 from .catalogue import methods as methods
+from .core.cluster import ClusterError as ClusterError
+from .core.cluster import on_cluster as on_cluster
 from .core.errors import AcclimateError as AcclimateError
 from .core.errors import DivergenceError as DivergenceError
 from .core.errors import InputError as InputError

@@ -24,6 +24,10 @@ class MissingExtraError(AcclimateError, ImportError):
 
     def __init__(self, purpose: str, extra: str) -> None:
         super().__init__(f"{purpose} needs the '{extra}' extra: in the project's folder, run pip install '.[{extra}]'")
+        self._given = purpose, extra
+
+    def __reduce__(self) -> tuple[type, tuple[str, str]]:
+        return type(self), self._given  # So that it can come back from a worker.
 
 
 class NotAdaptedWarning(UserWarning):

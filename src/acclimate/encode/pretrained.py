@@ -43,7 +43,7 @@ class Pretrained(NamedTuple):
                 config=config,
                 trust_remote_code=False,
                 use_safetensors=True,
-                attn_implementation="sdpa" if has_sdpa else "eager",
+                attn_implementation=options.pop("attn_implementation", "sdpa" if has_sdpa else "eager"),
                 dtype=torch.float32,
                 output_loading_info=True,
                 **options,

@@ -64,7 +64,7 @@ def content_key(cell: Any) -> bytes | None:
         if isinstance(cell, np.ndarray):
             return hashlib.sha256(f"{cell.shape}{cell.dtype}".encode() + cell.tobytes()).digest()
         if is_picture(cell):
-            return content_key(np.asarray(_as_rgb(cell)))
+            return content_key(np.asarray(as_rgb(cell)))
         return hashlib.sha256(_file_bytes(cell)).digest()
     except (OSError, ValueError):
         return None
@@ -76,15 +76,15 @@ def open_picture(cell: Any, side: int) -> "Image | None":
 
     try:
         if isinstance(cell, np.ndarray):
-            picture = _as_rgb(_from_pixels(cell))
+            picture = as_rgb(from_pixels(cell))
         elif is_picture(cell):
-            picture = _as_rgb(cell)
+            picture = as_rgb(cell)
         else:
             Image.init()
             formats = [name for name in FORMATS if name in Image.OPEN]
             with Image.open(io.BytesIO(_file_bytes(cell)), formats=formats) as opened:
                 opened.draft(None, (side, side))
-                picture = _as_rgb(opened)
+                picture = as_rgb(opened)
     except MemoryError:
         raise
     except Exception:  # Decoders report damage with errors of every type.
@@ -101,18 +101,18 @@ def _file_bytes(path: Any) -> bytes:
     return Path(path).read_bytes()
 
 
-def _as_rgb(picture: "Image") -> "Image":
+def as_rgb(picture: "Image") -> "Image":
     from PIL import Image, ImageOps
 
     picture = ImageOps.exif_transpose(picture)
     if picture.mode.startswith(("I", "F")):
-        picture = _from_pixels(np.asarray(picture))  # Pillow's own conversion clips at 255.
+        picture = from_pixels(np.asarray(picture))  # Pillow's own conversion clips at 255.
     if picture.has_transparency_data:
         picture = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture.convert("RGBA"))
     return picture.convert("RGB")
 
 
-def _from_pixels(pixels: Array) -> "Image":
+def from_pixels(pixels: Array) -> "Image":
     from PIL import Image
 
     if pixels.ndim == 3 and pixels.shape[2] not in CHANNELS:

@@ -9,12 +9,11 @@ from sklearn.base import clone
 from acclimate.core.checks import check_number
 from acclimate.core.errors import InputError
 from acclimate.core.problem import Problem, Solution
-from acclimate.core.progress import announce
 from acclimate.core.records import record
 from acclimate.core.steps import Blend
 from acclimate.core.types import Array, Task
 from acclimate.estimator import Estimator, settings
-from acclimate.selection.trial import Trial
+from acclimate.selection.trial import Trial, for_each_trial
 from acclimate.shallow.base import Adapter
 from acclimate.shallow.folds import source_folds
 from acclimate.shallow.method import Method
@@ -76,10 +75,8 @@ class Chooser(Adapter):
             self.choice_ = _name(trials[0].candidate)
             self.candidates_: tuple[Candidate, ...] = (Candidate(self.choice_, None, 1.0, None),)
             return super().solve(problem)
-        faults: list[str | None] = [None]
-        for done, trial in enumerate(trials[1:]):
-            announce("Trying candidates", done, len(trials) - 1)
-            faults.append(self._fault(trial, trials[0]))
+        trials = for_each_trial(lambda trial: trial.fitted(), trials, "Trying candidates")
+        faults = [None, *(self._fault(trial, trials[0]) for trial in trials[1:])]
         sound = np.flatnonzero([fault is None for fault in faults])
         scores, weights = np.zeros((2, len(trials)))
         scores[sound], weights[sound] = self._judge([trials[i] for i in sound])

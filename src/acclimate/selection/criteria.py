@@ -12,7 +12,7 @@ from acclimate.core.types import Array
 from acclimate.encode.scaling import standardizer
 from acclimate.selection import accuracy, ranking, risk
 from acclimate.selection.balancing import BOUND, DistanceOf, balancing_margins
-from acclimate.selection.trial import Trial
+from acclimate.selection.trial import Trial, for_each_trial
 from acclimate.shallow.discriminator_weights import domain_logits
 
 Criterion: TypeAlias = Callable[[Sequence[Trial]], Array]
@@ -20,6 +20,11 @@ Criterion: TypeAlias = Callable[[Sequence[Trial]], Array]
 
 def _each(score: Callable[[Trial], float]) -> Criterion:
     return lambda trials: np.array([score(trial) for trial in trials])
+
+
+def _refitting(score: Callable[[Trial], float]) -> Criterion:
+    """For a score that takes further fits."""
+    return lambda trials: np.array(for_each_trial(score, trials, "Judging candidates"))
 
 
 def _estimated(estimate: Callable[[Array, Array, Array], float]) -> Criterion:
@@ -68,7 +73,7 @@ def domain_distance(problem: Problem) -> float:
 
 def balancing(trials: Sequence[Trial], bound: float = BOUND, distance_of: DistanceOf = "stronger") -> Array:
     problem = trials[0].problem
-    distances = np.array([domain_distance(trial.features()) for trial in trials])
+    distances = _refitting(lambda trial: domain_distance(trial.features()))(trials)
     # A distance is known only to within its standard error: an adapted one is never taken for zero.
     error = np.sqrt(1 / len(problem.y) + 1 / problem.X_target.shape[0]) / 2
     distances = np.maximum(distances, error) if distances[0] > 2 * error else np.zeros(len(trials))
@@ -78,9 +83,9 @@ def balancing(trials: Sequence[Trial], bound: float = BOUND, distance_of: Distan
 
 CRITERIA: dict[str, Criterion] = {
     "iwv": _iwv,
-    "dev": _each(_dev),
+    "dev": _refitting(_dev),
     "iwa": _iwa,
-    "reverse": _each(Trial.reverse_score),
+    "reverse": _refitting(Trial.reverse_score),
     "agreement": lambda trials: ranking.ensemble_agreement([trial.on_target for trial in trials]),
     "infomax": _each(lambda trial: ranking.infomax(trial.on_target)),
     "snd": _each(lambda trial: ranking.snd(trial.on_target)),

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from sklearn.base import clone
@@ -80,6 +80,11 @@ class DomainTrial(Trial):
             errors = np.abs(predicted - y) if self.problem.is_regression else predicted != y
             losses[scored] = np.where(np.isfinite(outputs).all(axis=1), errors, np.inf)
         return losses
+
+    def fitted(self) -> Self:
+        if not self.lacks():
+            _ = self.losses
+        return self
 
     def domain_losses(self) -> tuple[Array, Array, Array]:
         """The numbers of the domains that were scored, their mean losses, and how much each counts."""

@@ -1,14 +1,16 @@
 """One candidate fitted to a problem, with everything that a criterion may ask about it worked out on demand."""
 
 import warnings
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from sklearn.base import clone
 
 from acclimate.core.errors import NotAdaptedWarning
+from acclimate.core.parallel import in_parallel
 from acclimate.core.problem import Problem, Solution
 from acclimate.core.types import Array, Matrix
 from acclimate.estimator import Estimator
@@ -18,6 +20,8 @@ from acclimate.shallow.folds import held_out_outputs
 
 #: A candidate has collapsed if its target predictions keep less than this part of the variety that is expected.
 COLLAPSED = 0.1
+
+T = TypeVar("T")
 
 
 @dataclass
@@ -43,6 +47,12 @@ class Trial:
     def losses(self) -> Array:
         """For each held-out source row: 1 for a wrong class, or the absolute error."""
         return self._losses(self.decide(self.held_out))
+
+    def fitted(self) -> Self:
+        """With the fits done that every criterion needs."""
+        if np.isfinite(self.on_target).all():
+            _ = self.losses
+        return self
 
     @property
     def source_loss(self) -> float:
@@ -105,3 +115,9 @@ class Trial:
 
     def _variety(self, labels: Array) -> float:
         return float(labels.std() if self.problem.is_regression else 1 - np.bincount(labels).max() / len(labels))
+
+
+def for_each_trial(work: Callable[[Trial], T], trials: Sequence[Trial], stage: str) -> list[T]:
+    """Side by side, but for networks: in one process they take turns, and in a known order."""
+    inner = [part for trial in trials for part in (trial.candidate, *trial.candidate.get_params().values())]
+    return in_parallel(work, trials, stage, threads=not any(getattr(part, "extra", None) == "deep" for part in inner))

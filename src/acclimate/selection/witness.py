@@ -5,6 +5,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import clone
 
+from acclimate.core.parallel import in_this_thread
 from acclimate.core.problem import Problem, Solution
 from acclimate.core.steps import Constant
 from acclimate.estimator import Estimator
@@ -39,5 +40,6 @@ def views_of(method: Estimator, problem: Problem, solution: Solution, *, fits: b
     if "estimator" not in (own := method.get_params(deep=False)):
         return []
     witness = _Witness(own["estimator"], fits)
-    clone(method).set_params(estimator=witness).solve(problem)
+    with in_this_thread():
+        clone(method).set_params(estimator=witness).solve(problem)
     return witness.problems

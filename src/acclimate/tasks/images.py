@@ -19,7 +19,7 @@ from acclimate.core.errors import InputError
 from acclimate.core.types import Array, Tensor
 from acclimate.io.files import notes_on
 from acclimate.io.folders import open_folder
-from acclimate.io.images import FORMATS, _as_rgb, _from_pixels, content_key, has_image_name, image_name, is_file
+from acclimate.io.images import FORMATS, as_rgb, from_pixels, content_key, has_image_name, image_name, is_file
 from acclimate.tasks.tables import Sheet
 
 if TYPE_CHECKING:
@@ -92,7 +92,7 @@ def opened(image: Any) -> Iterator["Image"]:
         raise InputError(f"There is no image {image}.")
     try:
         if not on_disk:
-            yield _from_pixels(image) if isinstance(image, np.ndarray) else image
+            yield from_pixels(image) if isinstance(image, np.ndarray) else image
             return
         Image.init()
         with Image.open(image, formats=[name for name in FORMATS if name in Image.OPEN]) as picture:
@@ -140,7 +140,7 @@ def open_image(image: Any, size: Size | None = None) -> "Image":
     with opened(image) as picture:
         if size and isinstance(image, str | os.PathLike):
             picture.draft(None, (2 * max(size),) * 2)
-        whole = _as_rgb(picture)
+        whole = as_rgb(picture)
     return whole.resize(size, Image.Resampling.BILINEAR, reducing_gap=3) if size else whole
 
 
