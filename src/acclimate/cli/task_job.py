@@ -46,6 +46,7 @@ def fit_task_into(folder: Path, job: FitJob, task: str) -> Findings:
     }
     with writing_results(folder, [*written, PICTURES], [*job.sources, *job.targets]) as results:
         announce("Reading the examples")
+        layout = files.settled(job.sources[0], layout)
         *sources, target = (files.examples(path, layout) for path in (*job.sources, *job.targets))
         lesson = files.lesson(sources, target, learn_all=job.learn_target_labels)
         model.fit(lesson.X, lesson.y, **lesson.target)

@@ -74,6 +74,10 @@ class TaskFiles:
         """The metrics of the predictions of all `examples`, on those of them that are `scored`."""
         return model.metrics(take(examples.X, scored), take(examples.y, scored), take(predictions, scored))
 
+    def settled(self, source: Path, layout: Layout) -> Layout:
+        """The layout with whatever the first source decides for every other file, such as its columns' names."""
+        return layout
+
     def examples(self, path: Path, layout: Layout) -> Examples:
         if unknown := [name for name in layout.columns if name not in self.columns]:
             known = f"Its columns are {listed(self.columns, 20)}" if self.columns else "It reads none by name"
