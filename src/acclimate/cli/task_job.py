@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -58,12 +59,13 @@ def fit_task_into(folder: Path, job: FitJob, task: str) -> Findings:
         pictures = _write_pictures(results.scratch / PICTURES, model, target, predictions)
         written |= {PICTURES: "predictions drawn on the target's first images"} if pictures else {}
         notes = [*lesson.notes, *model.notes_, *(note for each in (*sources, target) for note in each.notes)]
+        judge = lesson.judge or partial(files.scores, target, lesson.scored, predictions)
         run = TaskRun(
             model=model,
             sources=sources,
             target=target,
             notes=list(dict.fromkeys(notes)),
-            scores=files.scores(target, lesson.scored, predictions, model) if len(lesson.scored) else {},
+            scores=judge(model) if len(lesson.scored) else {},
             scored=len(lesson.scored),
             pictures=pictures if job.thumbnails else (),
         )

@@ -45,10 +45,11 @@ class TaskRun:
     def outcome(self) -> str:
         unit = self.model.files.unit
         if not self.scores:
-            return (
-                f"How good the predictions are is unknown. To measure it, give a target whose every {unit} has a "
-                "label, and compare with a run without adapting: --set strength=0."
+            advice = self.model.files.how_to_measure or (
+                f"give a target whose every {unit} has a label, "
+                "and compare with a run without adapting: --set strength=0"
             )
+            return f"How good the predictions are is unknown. To measure it, {advice}."
         scores = ", ".join(f"{name} {value:.4g}" for name, value in self.scores.items())
         return f"True scores on {counted(self.scored, unit)} of the target: {scores}."
 

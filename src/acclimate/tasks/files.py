@@ -1,6 +1,6 @@
 """What a task must say about its files, so that one command serves every task."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -47,6 +47,8 @@ class Lesson:
     target: dict[str, Any]
     scored: Sequence[int] = ()
     notes: Sequence[str] = ()
+    #: Gives the scores from the fitted model, in place of `TaskFiles.scores`: for a task that must fit again to score.
+    judge: Callable[[Any], dict[str, float]] | None = None
 
 
 class TaskFiles:
@@ -57,6 +59,8 @@ class TaskFiles:
     results: ClassVar[Mapping[str, str]]
     #: What an example is called.
     unit: ClassVar[str] = "row"
+    #: What to do to get scores, where a label on every target example is not the way.
+    how_to_measure: ClassVar[str | None] = None
 
     def read(self, path: Path, layout: Layout) -> Examples:
         """Labels are optional. Those that are there are checked."""
