@@ -8,6 +8,7 @@ from typer import Argument, Exit, Option, Typer
 
 import acclimate
 from acclimate.cli import terminal
+from acclimate.cli.bench import Cluster, bench
 from acclimate.cli.options import column_options, doubt_options, file_options, with_options
 
 if TYPE_CHECKING:
@@ -109,6 +110,7 @@ def fit(
     adaptable: Annotated[
         bool, Option("--adaptable/--not-adaptable", help="Whether the model keeps the statistics that adapt needs.")
     ] = True,
+    cluster: Cluster = None,
     seed: Seed = 0,
     json: Json = False,
     reading: "Reading",
@@ -116,6 +118,7 @@ def fit(
     """Adapt to a target, predict it and write a report."""
     with terminal.working():
         from acclimate.cli.fit import FitJob, fit_into
+        from acclimate.core.cluster import on_cluster
 
         split = len(paths) if no_target or len(paths) == 1 else -1
         job = FitJob(
@@ -135,7 +138,8 @@ def fit(
             thumbnails=thumbnails,
             seed=seed,
         )
-        findings = fit_into(out, job)
+        with on_cluster(cluster):
+            findings = fit_into(out, job)
     terminal.show(findings, json)
 
 
@@ -229,6 +233,9 @@ def diagnose(
 
         findings = diagnose_files([*sources, target], roles, reading, encoder or (), seed)
     terminal.show(findings, json)
+
+
+app.command()(bench)
 
 
 @app.command()

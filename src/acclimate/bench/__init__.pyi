@@ -1,0 +1,2 @@
+from .results import Results as Results
+from .runner import benchmark as benchmark

@@ -1,0 +1,280 @@
+"""Methods against each other on labelled domains, over seeds."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from contextvars import copy_context
+from dataclasses import dataclass, field, replace
+from functools import cache
+from importlib.metadata import version
+from numbers import Integral
+from pathlib import Path
+from typing import Any, get_args
+
+import joblib
+import numpy as np
+import pandas as pd
+
+from acclimate.bench.attempt import Answers, Attempt, Run
+from acclimate.bench.cases import Case, Pair, cases_of, chosen_pairs
+from acclimate.bench.content import Content, given_rows
+from acclimate.bench.entries import Entry, Methods, Protocol, entries_for
+from acclimate.bench.journal import Journal, Record
+from acclimate.bench.metrics import METRICS
+from acclimate.bench.results import Results, Scored
+from acclimate.bench.staging import Form, check_classes, stage
+from acclimate.core.checks import check_choice, check_number
+from acclimate.core.errors import InputError
+from acclimate.core.labels import infer_task
+from acclimate.core.parallel import KILLED, as_finished, single_threaded_products, workers
+from acclimate.core.progress import announce, listening
+from acclimate.core.types import Task
+from acclimate.datasets.domain_set import DomainRows, DomainSet, Metric
+from acclimate.datasets.layouts import RUNS, read_domain_set
+
+MAX_RUNS = 1_000_000
+#: Workers are given cases together until their rows take this much memory here.
+WAVE_BYTES = 2**30
+
+
+def benchmark(
+    data: str | os.PathLike[str] | DomainSet | Mapping[str, Any],
+    methods: Methods = "auto",
+    *,
+    seeds: int | Sequence[int] = 3,
+    out: str | os.PathLike[str] | None = None,
+    pairs: Sequence[Pair] = (),
+    protocol: Protocol | None = None,
+    metric: Metric | None = None,
+    encoder: Any = None,
+    max_rows: int | None = None,
+    target_labels: int = 0,
+    retry_failed: bool = False,
+    **roles: Any,
+) -> Results:
+    """Score `methods`, and the unadapted model of each, on every case with every seed.
+
+    data
+        A folder for `read_domain_set`, which takes the `roles` such as `label`; its result; or each domain's (X, y).
+    methods
+        "auto", names of methods or estimators, in a list, or in a dict that names their rows.
+    seeds
+        How many, or which. They replace each method's `random_state`.
+    out
+        A folder for the tables and for each finished run. A run that it holds is not repeated, unless its rows, its
+        settings, its encoder or this release differ. One that failed is repeated with `retry_failed`.
+    pairs
+        (source, target), where None is any. The default is the data set's own pairs, or else every ordered pair.
+    protocol
+        "pairs"; "several-sources", where a target has all of its sources at once; or "generalisation", where it is
+        also unseen. By default each method gets the one that it is made for.
+    metric
+        The default is the data set's own, or else "accuracy" or "mae".
+    encoder
+        For text and images, as in `AutoClassifier`. A method's own setting comes first.
+    max_rows
+        Use a fixed sample of this many rows of each domain, or of each of its parts.
+    target_labels
+        Give the methods the labels of this many target rows of each class, or in all for regression. Those rows
+        change with the seed, and are not scored.
+    """
+    check_choice("protocol", protocol, (None, *get_args(Protocol)))
+    check_number("target_labels", target_labels, low=0, whole=True)
+    if max_rows is not None:
+        check_number("max_rows", max_rows, low=2, whole=True)
+    seeds, found = _seeds(seeds), _domain_set(data, roles)
+    entries, chosen = entries_for(methods, found.task, encoder, protocol), chosen_pairs(found, pairs)
+    metric = _metric(metric, found, chosen)
+    cases = [
+        case
+        for each in get_args(Protocol)
+        if any(e.protocol == each for e in entries)
+        for case in cases_of(each, chosen)
+    ]
+    cells = [(case, entry) for case in cases for entry in entries if entry.protocol == case.protocol]
+    if len(cells) * len(seeds) > MAX_RUNS:
+        raise InputError(f"That is {len(cells) * len(seeds):,} runs; the limit is {MAX_RUNS:,}. Choose some pairs.")
+
+    notes = list(found.notes)
+    used = dict.fromkeys(name for pair in chosen for name in pair)
+    contents = {name: Content.of(name, given_rows(name, found.domains[name]), max_rows, notes.append) for name in used}
+    domains = {name: content.rows for name, content in contents.items()}
+    for case in cases if found.task == "classification" else ():
+        check_classes(case, domains, notes.append)
+    planned = _planned(cells, seeds, found, contents, target_labels)
+
+    journal = _journal(out, data)
+    work = _Work(found, domains, journal, target_labels)
+    work.do([each for each in planned if not (done := journal.get(each.key)) or (retry_failed and done["error"])])
+    scored = [
+        Scored(each.case, each.entry, each.seed, work.lost.get(each.key) or journal.get(each.key) or {})
+        for each in planned
+    ]
+    notes += _protocol_notes([domains[target] for _, target in chosen], max_rows, target_labels, found.task)
+    results = Results(
+        scored,
+        found.layout,
+        metric,
+        list(dict.fromkeys(notes)),
+        work.done,
+        len({each.key for each in planned}) - work.done,
+    )
+    if out is not None:
+        results.save(out)
+    return results
+
+
+def _seeds(seeds: Any) -> list[int]:
+    if isinstance(seeds, Integral) or not np.iterable(seeds) or not len(seeds):
+        check_number("seeds", seeds, low=1, high=MAX_RUNS, whole=True)
+        return list(range(seeds))  # type: ignore[call-overload]
+    for seed in seeds:
+        check_number("A seed", seed, low=0, whole=True)
+    return list(dict.fromkeys(map(int, seeds)))
+
+
+def _domain_set(data: Any, roles: dict[str, Any]) -> DomainSet:
+    if isinstance(data, str | os.PathLike):
+        return read_domain_set(data, **roles)
+    task = roles.pop("task", None)
+    check_choice("task", task, (None, *get_args(Task)))
+    if roles:
+        raise InputError(f"{next(iter(roles))} is no setting for domains that are already read.")
+    if isinstance(data, DomainSet):
+        return replace(data, task=task or data.task)
+    if not isinstance(data, Mapping) or len(data) < 2:
+        raise InputError("data must be a folder, or a dict of two or more domains, each a pair (X, y).")
+    domains = {str(name): given_rows(str(name), given) for name, given in data.items()}
+    labels = pd.concat(pd.Series(rows.y) for rows in domains.values()).dropna().infer_objects()
+    return DomainSet(domains=domains, task=task or infer_task(labels.to_numpy()))
+
+
+def _metric(asked: Metric | None, data: DomainSet, pairs: Sequence[tuple[str, str]]) -> Metric:
+    has_groups = all(data.domains[target].groups is not None for _, target in pairs)
+    offered = [*METRICS[data.task, False], *(METRICS[data.task, True] if has_groups else ())]
+    check_choice("For this data, metric", metric := asked or data.metric or offered[0], offered)
+    return metric
+
+
+def _journal(out: Any, data: Any) -> Journal:
+    if out is None:
+        return Journal(None)
+    if isinstance(data, str | os.PathLike):
+        check_apart(Path(out), Path(data))
+    try:
+        return Journal(Path(out) / RUNS)
+    except OSError as error:
+        raise InputError(f"Nothing can be written in {out}: {error.strerror}. Choose another --out.") from None
+
+
+def check_apart(out: Path, data: Path) -> None:
+    if out.resolve() == data.resolve():
+        raise InputError(f"Results in {out} would be taken for domains. Choose another --out.")
+
+
+def _protocol_notes(targets: Sequence[DomainRows], max_rows: int | None, target_labels: int, task: Task) -> list[str]:
+    notes = []
+    if any(rows.test is not None for rows in targets):
+        notes.append("A source is its train part, and a target is scored on its test part.")
+    if max_rows:
+        notes.append(f"At most {max_rows:,} rows of each domain, or of each of its parts, were used.")
+    if target_labels:
+        rows = f"{target_labels:,} target row{'s' * (target_labels > 1)}{' of each class' * (task != 'regression')}"
+        notes.append(f"Methods that see the target also had the label of {rows}. No such row was scored.")
+    return notes
+
+
+@dataclass(frozen=True)
+class _Planned:
+    case: Case
+    entry: Entry
+    seed: int
+    #: Of everything that the result depends on.
+    key: str
+
+
+def _planned(
+    cells: Sequence[tuple[Case, Entry]],
+    seeds: Sequence[int],
+    data: DomainSet,
+    contents: Mapping[str, Content],
+    labels: int,
+) -> list[_Planned]:
+    networks = cache(lambda name, encoders: contents[name].networks(encoders, data.text))
+    common, planned = [version("acclimate"), data.task, list(data.keep), list(data.text)], []
+    for case, entry in cells:
+        rows = [(contents[name].digest, networks(name, entry.encoders)) for name in (*case.sources, case.target)]
+        digest = joblib.hash(repr([common, entry.digest, rows, labels * (case.protocol != "generalisation")]), "sha1")
+        planned += [_Planned(case, entry, seed, f"{digest}-{seed}") for seed in seeds]
+    return planned
+
+
+@dataclass
+class _Work:
+    data: DomainSet
+    domains: Mapping[str, DomainRows]
+    journal: Journal
+    target_labels: int
+    done: int = 0
+    total: int = 0
+    #: Runs that killed their workers. That may be the cluster's doing, so they are not kept.
+    lost: dict[str, Record] = field(default_factory=dict)
+
+    def do(self, planned: Sequence[_Planned]) -> None:
+        # The automatic mode's two rows are one run, which goes under the name of the later.
+        distinct = {each.key: each for each in planned}
+        groups: dict[tuple[Case, Form], list[_Planned]] = {}
+        for each in distinct.values():
+            groups.setdefault((each.case, Form.of(each.entry)), []).append(each)
+        self.total, size = len(distinct), 0
+        wave: list[tuple[_Planned, Run]] = []
+        for (case, form), group in groups.items():
+            try:
+                with self._progress(case.title):
+                    staged = stage(case, form, self.data, self.domains)
+            except InputError as error:
+                for each in group:
+                    self._keep(each, {"error": str(error)})
+                continue
+            runs = [(each, Run.of(each.entry, each.seed, self.data, staged, self.target_labels)) for each in group]
+            # The files and the encoders' cache are here. The automatic mode sends its members to the workers itself.
+            if not workers() or (form.is_auto and staged.media):
+                self._here(runs)
+                continue
+            wave, size = wave + runs, size + staged.size
+            if size > WAVE_BYTES:
+                self._on_workers(wave)
+                wave, size = [], 0
+        if wave:
+            self._on_workers(wave)
+
+    def _here(self, runs: Sequence[tuple[_Planned, Run]]) -> None:
+        for each, run in runs:
+            # With one thread's arithmetic, as on a worker, so that the scores are the same.
+            with self._progress(f"{each.entry.name}, {each.case.title}"), single_threaded_products():
+                self._keep(each, run.record(run.attempt.run()))
+
+    def _on_workers(self, runs: Sequence[tuple[_Planned, Run]]) -> None:
+        killed = Answers(error=KILLED)
+        announce("Running on the workers", self.done, self.total)
+        with closing(as_finished(Attempt.run, [run.attempt for _, run in runs], if_killed=killed)) as finished:
+            for place, answers in finished:
+                each, run = runs[place]
+                if answers is killed:
+                    self.lost[each.key], self.done = run.record(answers), self.done + 1
+                else:
+                    self._keep(each, run.record(answers))
+                announce("Running on the workers", self.done, self.total)
+
+    def _keep(self, each: _Planned, record: Record) -> None:
+        about = {"method": each.entry.name, **vars(each.case), "seed": each.seed}
+        self.journal.add(each.key, about | record)
+        self.done += 1
+
+    @contextmanager
+    def _progress(self, title: str) -> Iterator[None]:
+        """Show a fit's own stages under the count of runs."""
+        outer = copy_context()
+        announce(title, self.done, self.total)
+        with listening(lambda stage, *_: outer.run(announce, f"{title}: {stage}", self.done, self.total)):
+            yield
