@@ -12,6 +12,7 @@ from acclimate.cli.terminal import Findings
 from acclimate.core.errors import InputError, listed
 from acclimate.core.progress import announce
 from acclimate.core.steps import Chain, IndexedStep
+from acclimate.core.streams import read_ahead
 from acclimate.core.types import ColumnKind
 from acclimate.encode.encoders import TableEncoder
 from acclimate.encode.unreadable import unreadable_names, unreadable_sentence
@@ -63,9 +64,8 @@ def predict_into(
     def predicted() -> Iterator[Predicted]:
         done = 0
         aside: dict[str, ColumnKind] = {column: "category"} if column else {}
-        for block, rows, values in stream_rows(
-            file, schema_of(encoder), names, encoder.input_widths, reading, aside | index
-        ):
+        blocks = stream_rows(file, schema_of(encoder), names, encoder.input_widths, reading, aside | index)
+        for block, rows, values in read_ahead(blocks):
             announce("Predicting rows", done)
             places = next((values[name] for name in index), None)
             outputs = model.outputs(rows, values[column] if column else target or "target", places)

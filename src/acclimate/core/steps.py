@@ -4,17 +4,22 @@ A fitted model predicts by running steps and is saved by writing them down, so t
 each row on its own, never changes its input, and keeps the input's float type.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import sparse
+from scipy import sparse, special
 
-from acclimate.core.records import record
+from acclimate.core.forest import Forest
+from acclimate.core.records import RECORD_TAGS, record
 from acclimate.core.types import Array, Matrix
 
 BLOCK_CELLS = 1_000_000
+#: The least that a chain's block may hold: for arithmetic, and for steps that cost much to call.
+FEW_ROWS, MANY_ROWS = 512, 16_384
+#: From this many rows, laying trees out as a `Forest` is repaid at once.
+FOREST_ROWS = 2000
 
 
 def row_blocks(rows: int, width: int) -> Iterator[slice]:
@@ -39,6 +44,13 @@ class Step:
         return steps[0] if len(steps) == 1 else Chain(tuple(steps))
 
 
+def holds(part: object, kinds: type | tuple[type, ...]) -> bool:
+    """Whether a step is of such a kind, or has one anywhere within it."""
+    if type(part) in RECORD_TAGS:
+        return isinstance(part, kinds) or holds(tuple(vars(part).values()), kinds)
+    return isinstance(part, tuple) and any(holds(inner, kinds) for inner in part)
+
+
 class IndexedStep(Step):
     """A last step that can use each row's index, such as its time. Called as any other step, it does without."""
 
@@ -53,6 +65,25 @@ class Chain(Step):
     steps: tuple[Step, ...]
 
     def __call__(self, X: Matrix) -> Matrix:
+        if len(self.steps) < 2 or not isinstance(X, np.ndarray) or X.size <= BLOCK_CELLS:
+            return self._run(X)
+        # A block at a time, so that what passes between the steps stays in cache and is never held whole.
+        size = max(BLOCK_CELLS // 8 // X[0].size, MANY_ROWS if self._wants_many_rows else FEW_ROWS)
+        if len(X) < 2 * size:
+            return self._run(X)
+        if not isinstance(first := self._run(X[:size]), np.ndarray):
+            return self._run(X)
+        out = np.empty((len(X), *first.shape[1:]), dtype=first.dtype)
+        out[:size] = first
+        for start in range(size, len(X), size):
+            out[start : start + size] = self._run(X[start : start + size])
+        return out
+
+    @cached_property
+    def _wants_many_rows(self) -> bool:
+        return holds(self, (Trees, Foreign))
+
+    def _run(self, X: Matrix) -> Matrix:
         for step in self.steps:
             X = step(X)
         return X
@@ -131,7 +162,10 @@ class Clip(Step):
 @record("signed_root")
 class SignedRoot(Step):
     def __call__(self, X: Matrix) -> Matrix:
-        return X.sign().multiply(abs(X).sqrt()) if sparse.issparse(X) else np.copysign(np.sqrt(np.abs(X)), X)
+        if sparse.issparse(X):
+            return X.sign().multiply(abs(X).sqrt())
+        roots = np.abs(X, dtype=np.result_type(X, np.float32))
+        return np.copysign(np.sqrt(roots, out=roots), X, out=roots)
 
 
 @record("power")
@@ -207,11 +241,22 @@ class Trees(Step):
 
         return lightgbm.Booster(model_str=self.text)
 
+    @cached_property
+    def _forest(self) -> Forest | None:
+        return Forest.read(self.text)
+
     def __call__(self, X: Matrix) -> Array:
+        output = self._outputs(X)
+        return _like(np.hstack([1 - output, output]) if self.binary else output, X)
+
+    def _outputs(self, X: Matrix) -> Array:
+        is_block = not sparse.issparse(X) and len(X) >= FOREST_ROWS
+        if is_block and (forest := self._forest) and not np.isnan(X.min()):
+            links: dict[str, Callable[[Array], Array]] = {"binary": special.expit, "multiclass": Softmax()}
+            return links.get(forest.objective, IDENTITY)(forest.scores(X))
         rows = sparse.csr_matrix(X) if sparse.issparse(X) else X
         # Zero means every core, which only a large block repays.
-        output = self._booster.predict(rows, num_threads=int(X.shape[0] < 10_000)).reshape(X.shape[0], -1)
-        return _like(np.hstack([1 - output, output]) if self.binary else output, X)
+        return self._booster.predict(rows, num_threads=int(X.shape[0] < 10_000)).reshape(X.shape[0], -1)
 
 
 @record("foreign")

@@ -187,4 +187,4 @@ class CategoryColumn(Column):
         positions = np.array([*(known.get(level, -1) for level in levels), -1])[codes]
         rows = np.flatnonzero(positions >= 0)
         out[rows, positions[rows]] = 1
-        out[codes < 0] = self.gap
+        out[np.flatnonzero(codes < 0)] = self.gap

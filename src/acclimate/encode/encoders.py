@@ -181,6 +181,10 @@ class TableEncoder(Encoder):
         return sum(column.width for column in self.columns if not isinstance(column, NgramColumn))
 
     @property
+    def has_media(self) -> bool:
+        return any(column.kind in ("text", "image") for column in self.columns)
+
+    @property
     def positions(self) -> dict[str, int]:
         """Where each column's features start."""
         return {column.name: span.start for column, span in reversed(self._spans)}

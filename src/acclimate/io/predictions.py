@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from acclimate.core.streams import streamed
 from acclimate.core.types import Array
 from acclimate.io.csv_lines import defused, join_rows
 from acclimate.io.files import DataFile
@@ -31,28 +32,46 @@ def write_predictions(path: Path, data: DataFile, classes: Sequence[object] | No
     """Write each part and count the rows. An array's rows are numbered from 0."""
     labels = defused(join_rows([label] for label in classes or ()))
     rows = 0
+
+    def write(part: Predicted) -> None:
+        nonlocal rows
+        if not rows:
+            file.write(_header(data, classes or (), part.doubt))
+        file.write(_text(part, labels, rows))
+        rows += len(part.outputs)
+
     with path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
-        for part in parts:
-            outputs, block = part.outputs, part.block
-            if not rows:
-                file.write(_header(data, classes or (), part.doubt))
-            lines = defused(block.csv_lines()) if block else range(rows, rows + len(outputs))
-            if labels:
-                numbers, answers = outputs.argmax(axis=1), labels
-                if part.is_unknown is not None:
-                    numbers[part.is_unknown], answers = -1, [*labels, *defused(join_rows([[part.unknown]]))]
-                columns = [[answers[number] for number in numbers.tolist()], *outputs.T.tolist()]
-            else:
-                columns = [[f"{value:.10g}" for value in outputs[:, 0].tolist()]]
-            if part.doubt:
-                columns.append(defused(join_rows(zip(*part.doubt.values(), strict=True))))
-            template = "%s,%s" + ",%.6f" * len(labels) + ",%s" * bool(part.doubt) + "\n"
-            text = [template % row for row in zip(lines, *columns, strict=True)]
-            for row in np.flatnonzero(np.isnan(outputs[:, 0])).tolist():
-                text[row] = f"{lines[row]}{',' * (1 + len(labels) + len(part.doubt))}\n"
-            file.writelines(text)
-            rows += len(outputs)
+        list(streamed(write, parts, 1))
     return rows
+
+
+def _text(part: Predicted, labels: list[str], first_row: int) -> str:
+    outputs = part.outputs
+    own = defused(part.block.csv_lines()) if part.block else list(map(str, range(first_row, first_row + len(outputs))))
+    if labels:
+        numbers, answers = outputs.argmax(axis=1), labels
+        if part.is_unknown is not None:
+            numbers[part.is_unknown], answers = -1, [*labels, *defused(join_rows([[part.unknown]]))]
+        columns = [np.array(answers, dtype=object)[numbers].tolist(), _six_places(outputs)]
+    else:
+        columns = [[f"{value:.10g}" for value in outputs[:, 0].tolist()]]
+    if part.doubt:
+        columns.append(defused(join_rows(zip(*part.doubt.values(), strict=True))))
+    lines = list(map(",".join, zip(own, *columns, strict=True)))
+    for row in np.flatnonzero(np.isnan(outputs[:, 0])).tolist():
+        lines[row] = own[row] + "," * (1 + len(labels) + len(part.doubt))
+    return "\n".join([*lines, ""])
+
+
+def _six_places(probabilities: Array) -> list[str]:
+    """Each row as cells like 0.250000. They all have one length, so their digits can be written at once."""
+    millionths = np.rint(np.nan_to_num(probabilities).clip(0, 1) * 1e6).astype(np.uint32)
+    letters = np.empty((*millionths.shape, 9), dtype=np.uint8)
+    letters[..., 1], letters[..., 8], letters[:, -1, 8] = ord("."), ord(","), ord("\n")
+    for place in (7, 6, 5, 4, 3, 2, 0):
+        millionths, digits = np.divmod(millionths, 10)
+        letters[..., place] = digits + ord("0")
+    return letters.tobytes().decode().splitlines()
 
 
 def _header(data: DataFile, classes: Sequence[object], doubt: Iterable[str]) -> str:
