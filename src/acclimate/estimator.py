@@ -28,6 +28,7 @@ from acclimate.core.problem import Problem, Solution
 from acclimate.core.simplify import simplified
 from acclimate.core.steps import Step
 from acclimate.core.types import Array, Rows, Task
+from acclimate.encode.compact import encoded_domains
 from acclimate.encode.encoders import ArrayEncoder, Encoder, ResizingEncoder, TableEncoder, fit_encoder
 from acclimate.encode.index import both_indexes, index_values
 from acclimate.encode.media import Media
@@ -186,12 +187,13 @@ class Estimator(BaseEstimator):
         by_name = isinstance(X_target, pd.DataFrame) and isinstance(encoder, TableEncoder)
         if not by_name and X_target.shape[1] != encoder.n_inputs:
             raise InputError(f"The target has {X_target.shape[1]:,} columns, but the source has {X.shape[1]:,}.")
+        encoded, encoded_target = encoded_domains(source_encoder, X, encoder, X_target)
         problem = Problem(
-            X=source_encoder(X),
+            X=encoded,
             y=y,
             weight=weight / weight.mean(),
             weight_scale=float(weight.mean()),
-            X_target=encoder(X_target),
+            X_target=encoded_target,
             n_classes=len(classes.values) if classes else 0,
             labelled=labelled,
             y_labelled=classes.numbers(target_labels) if classes else real_values(target_labels, "y_target"),
