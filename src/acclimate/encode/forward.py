@@ -17,21 +17,18 @@ from acclimate.core.errors import InputError
 from acclimate.core.types import Array
 from acclimate.encode.networks import Network, Pooling, Tuning
 from acclimate.encode.pretrained import Pretrained
+from acclimate.encode.tokens import GPU_FACTOR, PADDING, by_length, padded
 from acclimate.io.images import open_picture
 
 #: The positions of some cells, and their embeddings.
 Batch: TypeAlias = tuple[list[int], Array]
 
-#: A CPU is fastest while a batch's activations fit its cache. A GPU wants far more at once.
-CPU_TOKENS, CPU_IMAGES, GPU_FACTOR = 1024, 2, 16
-#: One more call of the network costs a CPU about as much as this many tokens.
-CALL_TOKENS = 32
+#: A CPU is fastest while a batch's activations fit its cache.
+CPU_IMAGES = 2
 #: Texts are sorted by length in runs of this many, so that batches need next to no padding.
 SORTED_TEXTS = 8192
 #: Large images are shrunk cheaply to no less than this, and by the network's own processor from there.
 DECODED_SIDE = 512
-#: Fills a batch of token numbers out to its longest text.
-PADDING = -1
 
 
 def batches_through(network: Network, cells: Sequence[Any]) -> Iterator[Batch]:
@@ -85,42 +82,21 @@ class TextRunner(_Runner):
     def batches(self, texts: Sequence[str]) -> Iterator[Batch]:
         for start in range(0, len(texts), SORTED_TEXTS):
             ids = self._tokens(texts[start : start + SORTED_TEXTS])
-            for rows in _by_length(list(map(len, ids)), self.scale):
-                yield [start + row for row in rows], self._forward(_padded([ids[row] for row in rows]))
+            for rows in by_length(list(map(len, ids)), self.scale):
+                yield [start + row for row in rows], self._forward(padded([ids[row] for row in rows]))
 
     def _tokens(self, texts: Sequence[str]) -> list[list[int]]:
         texts = [self.network.prefix + text for text in texts]
         return [ids or [0] for ids in self.tokenizer(texts, truncation=True, max_length=self.tokens)["input_ids"]]
 
     def inputs(self, texts: Sequence[str]) -> Array:
-        return _padded(self._tokens(texts))
+        return padded(self._tokens(texts))
 
     def embeddings(self, model: Any, inputs: Any) -> Any:
         real = inputs != PADDING
         tokens = inputs.where(real, self.tokenizer.pad_token_id or 0)
         states = model(input_ids=tokens, attention_mask=real.long()).last_hidden_state
         return torch.nn.functional.normalize(_pooled(states, real, self.network.pooling))
-
-
-def _padded(rows: list[list[int]]) -> Array:
-    lengths = np.array(list(map(len, rows)))
-    ids = np.full((len(rows), lengths.max()), PADDING)
-    ids[np.arange(lengths.max()) < lengths[:, None]] = np.concatenate(rows)
-    return ids
-
-
-def _by_length(lengths: list[int], scale: int) -> Iterator[list[int]]:
-    """Positions in batches, longest first. A batch ends when it is full, or when more padding would cost more."""
-    batch: list[int] = []
-    padding = 0
-    for row in sorted(range(len(lengths)), key=lambda row: -lengths[row]):
-        longest = lengths[batch[0] if batch else row]
-        padding += longest - lengths[row]
-        if batch and (longest * (len(batch) + 1) > scale * CPU_TOKENS or padding > scale**2 * CALL_TOKENS):
-            yield batch
-            batch, padding = [], 0
-        batch.append(row)
-    yield batch
 
 
 def _pooled(states: Any, real: Any, pooling: Pooling) -> Any:
