@@ -53,7 +53,7 @@ def fit_task_into(folder: Path, job: FitJob, task: str) -> Findings:
         model.fit(lesson.X, lesson.y, **lesson.target)
         model.columns_ = dict(layout.columns)
         announce("Predicting the target")
-        predictions = model.predict(target.X)
+        predictions = files.predicted(model, target.X)
         for name in files.results:
             files.write(results.scratch / name, target, predictions, model)
         pictures = _write_pictures(results.scratch / PICTURES, model, target, predictions)
@@ -88,7 +88,7 @@ def predict_task_into(
     with writing_results(out.parent, [out.name], [model_path, data]) as results:
         examples = files.examples(data, Layout(model.columns_ | _columns(files, columns, None), reading))
         scratch = results.scratch / (out.stem + out.suffix.lower())
-        files.write(scratch, examples, model.predict(examples.X), model)
+        files.write(scratch, examples, files.predicted(model, examples.X), model)
         scratch.rename(results.scratch / out.name)
     notes = [*examples.notes, *[f"The earlier {out.name} was moved to {results.previous}."] * bool(results.previous)]
     lines = [*notes, f"Wrote predictions for {counted(len(examples.y), files.unit)} to {out}."]

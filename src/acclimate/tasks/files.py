@@ -66,6 +66,10 @@ class TaskFiles:
         """Labels are optional. Those that are there are checked."""
         raise NotImplementedError
 
+    def predicted(self, model: Any, X: Any) -> Any:
+        """What `write`, `pictures` and `scores` are given as predictions."""
+        return model.predict(X)
+
     def write(self, path: Path, examples: Examples, predictions: Any, model: Any) -> None:
         """`path` has the suffix of one of `results`, which says which of them to write."""
         raise NotImplementedError
