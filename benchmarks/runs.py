@@ -1,11 +1,16 @@
 """Scored runs that are kept in a file as they finish, so that a long table can be stopped, resumed and shared out."""
 
 import argparse
-import json
 import time
+from functools import cache
 from pathlib import Path
 
 import numpy as np
+
+from acclimate.bench.journal import Journal
+from acclimate.bench.spread import spread as spread
+
+_journal = cache(Journal)
 
 
 def parser(description):
@@ -22,21 +27,11 @@ def parser(description):
 
 def scored(results, key, run):
     """The score that `run()` returns and its processor seconds, from the file if `key` is there."""
-    lines = results.read_text().splitlines() if results.exists() else []
-    for earlier in map(json.loads, lines):
-        if earlier["key"] == list(key):
-            return earlier["score"], earlier["seconds"]
-    started = time.process_time()
-    score = run()
-    seconds = time.process_time() - started
-    with results.open("a") as file:
-        file.write(json.dumps({"key": key, "score": score, "seconds": seconds}) + "\n")
-    return score, seconds
-
-
-def spread(scores):
-    """Shares as a percentage and its standard deviation over the seeds."""
-    return f"{100 * np.mean(scores):.1f} ± {100 * np.std(scores, ddof=len(scores) > 1):.1f}"
+    journal = _journal(results.absolute())
+    if not (record := journal.get(key)):
+        started = time.process_time()
+        record = journal.add(key, {"score": run(), "seconds": time.process_time() - started})
+    return record["score"], record["seconds"]
 
 
 def row(*cells):

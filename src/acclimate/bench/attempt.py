@@ -56,7 +56,7 @@ class Attempt:
         if (not isinstance(model, Auto) or model.method) and (
             lacks := [n for n in model.notes_ if n.endswith(NOT_ADAPTED)]
         ):
-            return Answers(error=f"{lacks[0].removesuffix(NOT_ADAPTED)}.")
+            return Answers(error=lacks[0].replace(NOT_ADAPTED, ".").replace("(y_target)", "(--target-labels)"))
         return Answers(predictions, details)
 
 

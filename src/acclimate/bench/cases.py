@@ -21,7 +21,8 @@ class Case:
 
     @property
     def title(self) -> str:
-        return f"{self.sources[0]} to {self.target}" if self.protocol == "pairs" else self.target
+        sources = " + ".join(self.sources) if len(self.sources) < 3 else f"{len(self.sources)} sources"
+        return f"{sources} to {self.target}"
 
 
 def chosen_pairs(data: DomainSet, wanted: Sequence[Pair]) -> list[tuple[str, str]]:

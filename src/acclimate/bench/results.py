@@ -14,11 +14,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from acclimate.auto.phrases import counted, number, printable
+from acclimate.auto.phrases import counted, printable
 from acclimate.bench.cases import Case
 from acclimate.bench.entries import Entry, Protocol
 from acclimate.bench.journal import Record
 from acclimate.bench.metrics import ERRORS, METRICS, TITLES
+from acclimate.bench.spread import spread
 from acclimate.core.types import Array
 from acclimate.datasets.domain_set import Metric
 from acclimate.io.csv_lines import defused, join_rows
@@ -30,18 +31,7 @@ HEADINGS: dict[Protocol, str] = {
     "several-sources": "Each target from its sources together",
     "generalisation": "Each target unseen, from its sources together",
 }
-SHOWN_FAILURES = 10
-
-
-def spread(scores: Any, *, percent: bool = True, signed: bool = False) -> str:
-    """The mean and, of several, their standard deviation."""
-    scores = np.asarray(scores, dtype=float) * (100 if percent else 1)
-    mean, deviation = scores.mean(), scores.std(ddof=len(scores) > 1)
-    if percent:
-        text, error = f"{round(mean, 1) + 0.0:.1f}", f"{deviation:.1f}"
-    else:
-        text, error = number(mean), number(float(f"{deviation:.2g}") if deviation > 1e-9 * abs(mean) else 0)
-    return "+" * (signed and not text.startswith("-")) + text + f" ± {error}" * (len(scores) > 1)
+MOST_REMARKS = 15
 
 
 @dataclass(frozen=True)
@@ -91,7 +81,7 @@ class Results:
         return np.nan if score is None else score
 
     def _error(self, run: Scored) -> str | None:
-        return run.record["error"] or (
+        return run.record.get("error") or (
             f"The {TITLES[self.metric]} is undefined." if np.isnan(self._score(run)) else None
         )
 
@@ -190,18 +180,20 @@ class Results:
     def failures(self) -> list[str]:
         """A sentence for each method and cause."""
         counts = Counter((run.entry.name, error) for run in self.scored if (error := self._error(run)))
-        sentences = [f"{name} failed in {counted(count, 'run')}: {error}" for (name, error), count in counts.items()]
-        rest = [f"{JSON} has {counted(len(sentences) - SHOWN_FAILURES, 'further cause')}."]
-        return [" ".join(each.split()) for each in sentences[:SHOWN_FAILURES]] + rest * (
-            len(sentences) > SHOWN_FAILURES
-        )
+        return [f"{name} failed in {counted(count, 'run')}: {error}" for (name, error), count in counts.items()]
+
+    def remarks(self) -> list[str]:
+        """The first notes and failures, each on one line."""
+        shown = [*self.notes[:MOST_REMARKS], *self.failures[:MOST_REMARKS]]
+        rest = len(self.notes) + len(self.failures) - len(shown)
+        return [printable(" ".join(each.split()), 2000) for each in shown] + [f"{JSON} has {rest:,} more."] * bool(rest)
 
     def markdown(self) -> str:
         blocks = []
         for table in self.tables():
             header, *rows = (f"| {' | '.join(map(_as_text, row))} |" for row in table.cells)
             blocks += [table.heading, "\n".join([header, "|---" * len(table.cells[0]) + "|", *rows])]
-        notes = "\n".join(f"- {_as_text(printable(sentence, 2000))}" for sentence in (*self.failures, *self.notes))
+        notes = "\n".join(f"- {_as_text(sentence)}" for sentence in self.remarks())
         return "\n\n".join(filter(None, [*blocks, notes])) + "\n"
 
     def data(self) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Methods against each other on labelled domains, over seeds."""
 
 import os
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from contextvars import copy_context
@@ -24,7 +25,7 @@ from acclimate.bench.metrics import METRICS
 from acclimate.bench.results import Results, Scored
 from acclimate.bench.staging import Form, check_classes, stage
 from acclimate.core.checks import check_choice, check_number
-from acclimate.core.errors import InputError
+from acclimate.core.errors import InputError, NotAdaptedWarning
 from acclimate.core.labels import infer_task
 from acclimate.core.parallel import KILLED, as_finished, single_threaded_products, workers
 from acclimate.core.progress import announce, listening
@@ -105,7 +106,7 @@ def benchmark(
 
     journal = _journal(out, data)
     work = _Work(found, domains, journal, target_labels)
-    work.do([each for each in planned if not (done := journal.get(each.key)) or (retry_failed and done["error"])])
+    work.do([each for each in planned if not (done := journal.get(each.key)) or (retry_failed and done.get("error"))])
     scored = [
         Scored(each.case, each.entry, each.seed, work.lost.get(each.key) or journal.get(each.key) or {})
         for each in planned
@@ -252,7 +253,9 @@ class _Work:
         for each, run in runs:
             # With one thread's arithmetic, as on a worker, so that the scores are the same.
             with self._progress(f"{each.entry.name}, {each.case.title}"), single_threaded_products():
-                self._keep(each, run.record(run.attempt.run()))
+                with warnings.catch_warnings(action="ignore", category=NotAdaptedWarning):
+                    answers = run.attempt.run()
+                self._keep(each, run.record(answers))
 
     def _on_workers(self, runs: Sequence[tuple[_Planned, Run]]) -> None:
         killed = Answers(error=KILLED)

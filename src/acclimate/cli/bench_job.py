@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -32,7 +33,9 @@ NARROWEST = 80
 def workers_from(cluster: str | None, jobs: int) -> AbstractContextManager[object]:
     if cluster is not None and jobs > 1:
         raise InputError("Pass --cluster or --jobs, not both.")
-    return parallel_config(backend="loky", n_jobs=jobs) if jobs > 1 else on_cluster(cluster)
+    if jobs == 1:
+        return on_cluster(cluster)
+    return parallel_config(backend="loky", n_jobs=jobs, initializer=warnings.simplefilter, initargs=("ignore",))
 
 
 def bench_into(
@@ -83,7 +86,7 @@ def _lines(results: Results, data: DomainSet, out: Path) -> Iterator[str]:
         yield from ("", table.heading)
         for number, block in enumerate(_blocks(table)):
             yield from [""] * bool(number) + block
-    yield from ("", *results.notes, *results.failures)
+    yield from ("", *results.remarks())
     if results.failures:
         yield "Failed runs are kept like the others. To repeat them, pass --retry-failed."
     reused = f", and {results.reused:,} had been done before" * bool(results.reused)

@@ -71,8 +71,9 @@ def _label(files: Sequence[DataFile], given: str | None, usual: str) -> str:
     for file in files:
         if not has_column(file, given or usual):
             has = listed(file.columns if isinstance(file, Table) else file.names, 30)
-            cause = f"--label names {given!r}, which {file.path} lacks. It" if given else f"{file.path}"
-            raise InputError(f"{cause} has {has}. Every domain needs its labels, under the name that --label gives.")
+            if not given:
+                raise InputError(f"Name the labels with --label. {file.path} has {has}.")
+            raise InputError(f"Every domain needs its labels, and {file.path} lacks {given!r}. It has {has}.")
     return given or usual
 
 
