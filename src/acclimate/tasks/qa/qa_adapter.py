@@ -1,0 +1,239 @@
+"""Extractive question answering in a new domain, after AdaMRC."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from acclimate.core.backend import nn
+from acclimate.core.checks import check_number
+from acclimate.core.errors import InputError
+from acclimate.core.facts import Facts
+from acclimate.deep.losses import adversarial_loss
+from acclimate.deep.networks import discriminator
+from acclimate.deep.plan import Losses, Moment, Phase, Stage
+from acclimate.deep.processes import Processes
+from acclimate.deep.sampling import Cycle
+from acclimate.encode.pretrained import Pretrained
+from acclimate.estimator import settings
+from acclimate.tasks.base import State
+from acclimate.tasks.files import take
+from acclimate.tasks.language import mean_over
+from acclimate.tasks.qa.examples import Answer, Example, checked_examples
+from acclimate.tasks.qa.files import QAFiles
+from acclimate.tasks.qa.metrics import answer_scores
+from acclimate.tasks.qa.questions import cloze_questions, generator_input, picked_answers
+from acclimate.tasks.qa.reader import Reader, Window
+from acclimate.tasks.trained import TrainedTask, set_weights, weights_of
+from acclimate.tasks.translation.seq2seq import RELATIVE_RATE, Seq2Seq
+
+NETWORK = "distilbert/distilbert-base-cased-distilled-squad"
+EPOCHS, BATCH_SIZE, LEARNING_RATE = 2, 16, 1e-4
+#: The multiple of the learning rate for layers that start at random.
+NEW_RATE = 10
+#: What the discriminator's reversed gradient rises to, at a strength of 1.
+REVERSAL = 0.1
+#: A target answer counts as much as this many of the source's at most, or a few would be learned by heart.
+MOST_WEIGHT = 10
+#: The generator knows how to ask already, and needs only to pick up the source's manner.
+GENERATOR_STEPS, QUESTION_TOKENS = 200, 32
+#: Questions written for one passage, at most.
+PER_PASSAGE = 4
+#: The tokens that an answer may have, unless those learned from are often longer.
+USUAL_LONGEST = 30
+
+
+@settings
+class QAAdapter(TrainedTask):
+    """DOC"""
+
+    #: A text-to-text network to be fine-tuned on the source to write questions. None makes cloze questions.
+    generator: Any = None
+    #: The weight of the written questions' answers as labels. At 0, as in the paper, they only feed the discriminator.
+    generated_answers: float = 0.0
+    trained_layers: int = 2
+    #: Tokens that are read at once, the question's included.
+    window: int = 384
+    max_steps: int | None = None
+
+    facts = Facts(
+        summary="Writes questions for target passages, and aligns a reader's two domains",
+        paper="Wang, Gan, Liu, Liu, Gao and Wang, EMNLP 2019",
+        shift="feature",
+        tasks=("qa",),
+    )
+    files = QAFiles()
+    metric = "F1"
+
+    def _check_settings(self) -> None:
+        super()._check_settings()
+        check_number("generated_answers", self.generated_answers, low=0, high=1e30)
+        check_number("trained_layers", self.trained_layers, low=0, whole=True)
+        check_number("window", self.window, low=24, whole=True)
+        if self.max_steps is not None:
+            check_number("max_steps", self.max_steps, low=0, whole=True)
+
+    def _fit(self, X: Any, y: Any, X_target: Any, y_target: Any, seed: int) -> State:
+        source = checked_examples(X, y)
+        target = [] if X_target is None else checked_examples(X_target, y_target, name="X_target")
+        if not any(example.answers for example in source):
+            raise InputError("The source has no answers, and needs them.")
+        if bare := sum(example.answers is None for example in source):
+            self.note(f"Source examples with no answer given were left out: {bare:,}.")
+        if not target:
+            self.note("There are no target passages, so the model was trained without adapting.")
+        elif not self.strength:
+            self.note("At strength 0 nothing of the target is used, its answers included.")
+        source, target = _labelled(source), target if self.strength else []
+        network = Pretrained.named(self.network or NETWORK)
+        with self._seeded(seed) as processes:
+            reader = Reader(network, self.trained_layers, self.window, processes.device)
+            if reader.is_new:
+                self.note(
+                    "The network had not been trained to answer. It needs many examples, and more trained_layers."
+                )
+            windows = {"source": reader.windows(source), "labelled": reader.windows(_labelled(target))}
+            if not any(window.label[0] for window in windows["source"]):
+                raise InputError(f"No source answer fits into a window of {reader.window} tokens. Raise window.")
+            size = self.batch_size or BATCH_SIZE
+            steps = self._capped(math.ceil((self.epochs or EPOCHS) * len(windows["source"]) / size))
+            windows |= self._target_windows(reader, source, target, steps * size, processes, seed)
+            self._learn(reader, windows, steps, processes, seed)
+        lengths = [each.label[1] - each.label[0] + 1 for each in windows["source"] + windows["labelled"]]
+        return {
+            "network": tuple(network),
+            "window": reader.window,
+            "longest": max(USUAL_LONGEST, int(np.quantile(lengths, 0.99))),
+            "abstains": any(example.answers == () for example in source + target),
+            "weights": weights_of(reader.model, trained_only=True),
+        }
+
+    def _capped(self, steps: int) -> int:
+        return steps if self.max_steps is None else min(steps, self.max_steps)
+
+    def _target_windows(
+        self, reader: Reader, source: list[Example], target: list[Example], most: int, processes: Processes, seed: int
+    ) -> dict[str, list[Window]]:
+        """Those for the discriminator, which prefers people's questions, and those whose answers were picked."""
+        asked = [replace(example, answers=None) for example in target if example.question]
+        have_questions = {example.context for example in asked}
+        passages = [
+            passage
+            for passage in dict.fromkeys(example.context for example in target)
+            if self.generated_answers or passage not in have_questions
+        ]
+        rng, answered = np.random.default_rng(seed), [example for example in source if example.answers]
+        written = picked_answers(passages, min(most, PER_PASSAGE * len(passages)), rng)
+        if written and self.generator is None:
+            written = cloze_questions(written, answered, rng)
+        elif written:
+            written = self._generated(written, answered, processes, seed)
+        generated = reader.windows(written)
+        unasked = [window for window in generated if written[window.example].context not in have_questions]
+        if target and not asked:
+            self.note(f"The target has passages alone, so {len(written):,} questions were written to adapt with.")
+        return {"target": reader.windows(asked) + unasked, "generated": generated if self.generated_answers else []}
+
+    def _generated(
+        self, picked: list[Example], source: list[Example], processes: Processes, seed: int
+    ) -> list[Example]:
+        writer = Seq2Seq(Pretrained.named(self.generator), self.trained_layers, processes.device)
+
+        def cut(texts: list[str], *, outputs: bool = False) -> list[Any]:
+            return [row[: writer.most_tokens] for row in writer.tokens(texts, outputs=outputs)]
+
+        inputs = cut(list(map(generator_input, source)))
+        outputs = cut([example.question for example in source], outputs=True)
+        cycle = Cycle(np.arange(len(source)), self.batch_size or BATCH_SIZE, 0)
+        steps = self._capped(min(math.ceil(len(source) / cycle.size), GENERATOR_STEPS))
+
+        def losses(rows: Any) -> Losses:
+            return {"questions": writer.loss(take(inputs, rows), take(outputs, rows), [False] * len(rows))}
+
+        self._train(
+            writer.parts,
+            [Stage("Learning to write questions", steps, [Phase(losses, [writer.parts])], frozen=[writer.parts])],
+            cycle.at,
+            processes,
+            seed=seed,
+            data=lambda: (inputs, outputs),
+            epoch_steps=_reported_steps(steps),
+            learning_rate=RELATIVE_RATE,
+            rates=writer.rates(),
+        )
+        questions = writer.write(cut(list(map(generator_input, picked))), "Writing questions", most=QUESTION_TOKENS)
+        return [replace(example, question=text) for example, text in zip(picked, questions, strict=True) if text]
+
+    def _learn(
+        self, reader: Reader, windows: dict[str, list[Window]], steps: int, processes: Processes, seed: int
+    ) -> None:
+        size = self.batch_size or BATCH_SIZE
+        cycles = {
+            name: Cycle(np.arange(len(own)), size if name == "source" else math.ceil(size / 2), stream)
+            for stream, (name, own) in enumerate(windows.items())
+            if own
+        }
+        weights = {
+            "source": 1.0,
+            "labelled": self.strength * min(MOST_WEIGHT * len(windows["labelled"]) / len(windows["source"]), 1),
+            "generated": self.strength * self.generated_answers,
+        }
+        processes.seed(seed, 1)
+        judge = discriminator(reader.head.in_features).to(processes.device)
+        parts = nn.ModuleDict({"reader": reader.model, "discriminator": judge})
+
+        def losses(moment: Moment) -> Losses:
+            batch = {name: take(windows[name], cycle.at(moment)) for name, cycle in cycles.items()}
+            states = {name: reader.states(own) for name, own in batch.items()}
+            terms = {
+                f"{name} answers": weight * reader.loss(states[name][0], batch[name])
+                for name, weight in weights.items()
+                if name in batch
+            }
+            if "target" in batch:
+                pooled = mean_over(*states["source"]), mean_over(*states["target"])
+                terms["domain"] = adversarial_loss(judge, *pooled, REVERSAL * self.strength * moment.ramp)
+            return terms
+
+        self._train(
+            parts,
+            [Stage("Training the reader", steps, [Phase(losses, [parts])])],
+            lambda moment: moment,
+            processes,
+            seed=seed,
+            data=lambda: {name: [(each.ids, each.label) for each in own] for name, own in windows.items()},
+            epoch_steps=_reported_steps(steps),
+            learning_rate=self.learning_rate or LEARNING_RATE,
+            rates={judge: NEW_RATE, reader.head: NEW_RATE if reader.is_new else 1},
+        )
+
+    def _build(self, state: State) -> Reader:
+        processes = Processes(self.device)
+        with processes.own_randomness():
+            reader = Reader(Pretrained(*state["network"]), self.trained_layers, state["window"], processes.device)
+        set_weights(reader.model, state["weights"])
+        return reader
+
+    def predict(self, X: Any) -> list[Answer]:
+        """Each question's answer: a string, with its position in the passage as `start`. Empty where there is none."""
+        reader, examples = self.built, checked_examples(X)
+        asked = [example for example in examples if example.question]
+        answers = iter(reader.answers(asked, self.state_["longest"], abstains=self.state_["abstains"]))
+        return [next(answers) if example.question else Answer() for example in examples]
+
+    def metrics(self, X: Any, y: Any, predictions: Any) -> dict[str, float]:
+        golds = [example.answers for example in checked_examples(X, y)]
+        if not (scored := [at for at, gold in enumerate(golds) if gold is not None]):
+            raise InputError("y holds no answer to score against.")
+        return answer_scores(take(predictions, scored), take(golds, scored))
+
+
+def _labelled(examples: Sequence[Example]) -> list[Example]:
+    return [example for example in examples if example.answers is not None]
+
+
+def _reported_steps(steps: int) -> int:
+    """The steps between two points of the loss curves, and between two checkpoints."""
+    return max(math.ceil(steps / 10), 1)
