@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
+from joblib import cpu_count
 from lightgbm import LGBMClassifier, LGBMRegressor
 from scipy import sparse, stats
 from sklearn.linear_model import LogisticRegression, Ridge, RidgeCV
@@ -20,7 +21,8 @@ from acclimate.shallow.heads import fit_head
 TREE_BUDGET, MOST_TREES = 1.5e8, 3000
 #: Of more columns than this, trees see those most related to the label.
 TREE_COLUMNS, SPARSE_TREE_COLUMNS = 2000, 500
-#: From this many rows, one fit is worth every core.
+#: From this many rows, one fit is worth half the cores. Other learners run beside it, and its threads
+#: crawl on cores that they have to share.
 THREADED_ROWS = 50_000
 TUNING_BUDGET = 2e10
 SKEWED, LABEL_POWER = 0.5, 1 / 3
@@ -38,10 +40,11 @@ class Linear(Estimator):
     view: Step = IDENTITY
 
     def solve(self, problem: Problem) -> Solution:
-        problem = _labelled_only(problem).mapped(self.view)
-        mean, variance = moments(problem.X)
-        scale = Rescale(None if sparse.issparse(problem.X) else mean, np.full(len(mean), (variance.sum() or 1) ** -0.5))
-        problem = problem.mapped(scale)
+        # The view is taken twice, so that only one copy of the rows is ever held.
+        mean, variance = moments(self.view(problem.X))
+        is_sparse = sparse.issparse(self.view(problem.X[:1]))
+        scale = Rescale(None if is_sparse else mean, np.full(len(mean), (variance.sum() or 1) ** -0.5))
+        problem = _labelled_only(problem).mapped(self.view.then(scale))
         return Solution(self.view.then(scale, _fitted(self._estimator_for(problem), problem)))
 
     def _estimator_for(self, problem: Problem) -> Any:
@@ -51,7 +54,7 @@ class Linear(Estimator):
         # Leave-one-out tuning takes a decomposition; with this much data the penalty hardly matters.
         if self.penalty is None and not sparse.issparse(problem.X) and rows * width * min(rows, width) <= TUNING_BUDGET:
             return RidgeCV(np.logspace(-4, 4, 17) / width)
-        return Ridge(self.penalty or 0.1)
+        return Ridge(self.penalty or 0.1, copy_X=False)
 
 
 @settings
@@ -93,7 +96,7 @@ class Boosted(Estimator):
             max_bin=255 if width <= 64 else 63,
             force_col_wise=True,
             deterministic=True,
-            n_jobs=None if rows >= THREADED_ROWS else 1,
+            n_jobs=max(1, cpu_count() // 2) if rows >= THREADED_ROWS else 1,
             verbose=-1,
         )
 

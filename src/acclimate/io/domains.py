@@ -358,12 +358,7 @@ def _load(table: Table) -> list[Block]:
 def _parse(
     table: Table, blocks: Sequence[Block], wanted: Mapping[str, Wanted], reading: Reading, *, fitted: bool = False
 ) -> pd.DataFrame:
-    def announced() -> Iterator[Block]:
-        for done, block in enumerate(blocks):
-            announce(f"Reading {table.path.name}", done, len(blocks))
-            yield block
-
-    return Parser(table, wanted, reading, blocks, fitted).frame(announced())
+    return Parser(table, wanted, reading, blocks, fitted).frame(blocks, f"Reading {table.path.name}")
 
 
 def _check_width(file: DataFile, found: int, needed: Sequence[int]) -> None:

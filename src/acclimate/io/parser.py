@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from acclimate.core.errors import InputError
+from acclimate.core.progress import announce
 from acclimate.core.types import Array, ColumnKind
 from acclimate.io import notation
 from acclimate.io.images import is_file
@@ -23,6 +24,7 @@ _STYLES: dict[ColumnKind, tuple[tuple[str, str], Callable[[str], str | None]]] =
     "number": (notation.DECIMAL_MARKS, notation.decimal_mark_shown),
     "date": (notation.DATE_ORDERS, notation.date_order_shown),
 }
+_DTYPES: dict[ColumnKind, str] = {"number": "float64", "date": "datetime64[us]"}
 
 
 @dataclass(frozen=True)
@@ -64,11 +66,20 @@ class Parser:
         }
         self._gap_numbers = pd.to_numeric(list(reading.missing), errors="coerce").tolist()
 
-    def frame(self, blocks: Iterable[Block]) -> pd.DataFrame:
-        parts = [self._columns(block) for block in blocks]
-        columns = {name: np.concatenate([part.pop(name) for part in parts]) for name in self.wanted}
+    def frame(self, blocks: Sequence[Block], stage: str | None = None) -> pd.DataFrame:
+        """Progress is announced if there is a `stage` to call it."""
+        # Filled in place: memory that a million rows' pieces took would not go back to the system.
+        rows, start = sum(len(block.lines) for block in blocks), 0
+        columns = {name: np.empty(rows, _DTYPES.get(column.kind, object)) for name, column in self.wanted.items()}
+        for done, block in enumerate(blocks):
+            if stage:
+                announce(stage, done, len(blocks))
+            own = slice(start, start := start + len(block.lines))
+            for name, cells in self._columns(block).items():
+                columns[name][own] = cells
         kept = {
-            name: pd.Series(cells, dtype=object) if cells.dtype == object else cells for name, cells in columns.items()
+            name: pd.Series(cells, dtype=object, copy=False) if cells.dtype == object else cells
+            for name, cells in columns.items()
         }
         return pd.DataFrame(kept, copy=False)
 
@@ -188,6 +199,8 @@ class Parser:
             advice = "If that is a spreadsheet's count of days, format the column as dates and save it again."
         elif column.kind == "number" and notation.is_date(text):
             advice = "If the source has a spreadsheet's count of days here, format that as dates and save it again."
+        elif lines[rows.argmax()] == next(self.table.blocks()).lines[0] and not any(map(str.isdigit, text)):
+            advice = f"If this row holds units or more names, delete it. If not, {advice[0].lower()}{advice[1:]}"
         if not self.fitted:
             advice += f" If the column holds categories, pass --category {shlex.quote(name)}."
         raise InputError(f"{place}: column {name!r} should hold {column.kind}s, but holds {text!r}. {advice}")
