@@ -48,6 +48,8 @@ SAVED = {
     "comments": "# Visits, doses, cities, outcomes, days\n# Clinic 2\n" + CLEAN,
     "group names": "Visit,,Treatment,,Result\n" + CLEAN,
     "units row": HEADER + ",,mg,,\n" + "".join(ROWS),
+    "units in every column": HEADER + "code,date,mg/dL,name,yes/no\n" + "".join(ROWS),
+    "units in brackets": HEADER + "-,(day),[tablets],(text),\n" + "".join(ROWS),
     "sep line": "sep=;\n" + CLEAN.replace(",", ";"),
     "empty rows": HEADER + "\n,,,,\n  \n".join(ROWS) + "\n\n",
     "totals": CLEAN + "Total,,1244.25,,\n",
@@ -83,6 +85,22 @@ def test_rows_of_data_are_not_taken_for_totals_or_units(read):
     with pytest.raises(InputError, match="line 2: column 'a' should hold numbers"):
         read("name,a,b\nBo,absent,absent\nAl,1,2\nCy,3,4\nDi,5,6\n")
     assert len(read("kind,n\ntotal,1\npartial,2\ntotal,3\n")[0].X) == 3
+
+
+@pytest.mark.parametrize("unit", ["kg", "°C", "m/s²", "years", "%", "mmol/L", "[g/cm^3]"])
+@pytest.mark.parametrize("rows", [1, 5])
+def test_units_above_the_only_numbers_are_skipped(read, unit, rows):
+    source, _ = read(f"site,amount\nname,{unit}\n" + "north,1.5\n" * rows)
+    assert source.X.to_dict("list") == {"site": ["north"] * rows, "amount": [1.5] * rows}
+    assert "line 2 holds units" in source.notes
+
+
+def test_a_row_that_may_be_units_is_named(read):
+    with pytest.raises(InputError, match=r"line 2: column 'depth' .* 'fathoms'. If this row holds units"):
+        read("site,depth\n,fathoms\nnorth,1\nsouth,2\neast,3\n")
+    with pytest.raises(InputError, match="line 2: column 'b' should hold numbers"):
+        read("a,b\nBo,(none)\nAl,3\nCy,5\nDi,7\n")
+    assert len(read("suit,rank\nhearts,A\nhearts,2\nclubs,3\nclubs,4\nspades,A\n")[0].X) == 5
 
 
 def test_names_match_in_any_case_spacing_and_order(read):

@@ -26,7 +26,7 @@ _OBJECTIVE = re.compile(r"^objective=(regression|binary(?= sigmoid:1$)|multiclas
 
 @dataclass(frozen=True)
 class _Group:
-    """Some trees' nodes as the rows of one table: an empty row, the roots, then each level's left and right children."""
+    """Some trees' nodes as a table's rows: an empty row, the roots, then each level's left and right children."""
 
     #: For each level, the rows of its nodes that have children, and the numbers of their tests.
     levels: list[tuple[Array, Array]]

@@ -9,7 +9,7 @@ import numpy as np
 
 from acclimate.core.errors import InputError, listed
 from acclimate.core.limits import check_size
-from acclimate.io.notation import is_gap, is_value, written_number
+from acclimate.io.notation import is_gap, is_unit, is_value, written_number
 from acclimate.io.table import Block, Table, unnamed
 
 HEAD_ROWS = 100
@@ -57,7 +57,7 @@ def find_layout(path: Path, head: Sequence[tuple[int, list[str]]], header: bool 
         names = first[1:]  # NumPy writes its header as a comment.
     elif body:
         names += [""] * (min(len(first), max(map(_extent, body))) - len(names))
-    if len(body) > 2 and _is_units(body[0], valued):
+    if body and _is_units(body[0], body[1:]):
         notes.append(f"{path}: line {lines[top + 1]} holds units, not data, and was skipped.")
         top += 1
     return Layout(names, True, lines[top + 1] if top + 1 < len(lines) else lines[top] + 1, notes)
@@ -104,11 +104,18 @@ def _check_numbered_header(path: Path, line: int, first: list[str], second: list
         )
 
 
-def _is_units(row: list[str], valued: list[int]) -> bool:
-    """Words above numbers and nothing else, unlike a row of data with a stray word in it."""
-    words = [position for position, cell in enumerate(row) if _is_word(cell)]
-    above_numbers = len(valued) > 1 and all(position in valued for position in words if position < EDGE_COLUMNS)
-    return bool(words) and above_numbers and not any(map(is_value, row))
+def _is_units(row: list[str], below: list[list[str]]) -> bool:
+    """Unlike data with a stray word: no value, no word that recurs, and known units or words above numbers only."""
+    words = {position: cell for position, cell in enumerate(row) if _is_word(cell)}
+    if not words or any(map(is_value, row)):
+        return False
+    if any(_cell(other, position) == word for other in below for position, word in words.items()):
+        return False
+    valued = _valued_columns(below)
+    if len(valued) > 1 and len(below) > 1 and all(at in valued for at in words if at < EDGE_COLUMNS):
+        return True
+    are_units = [is_unit(word) for position, word in words.items() if position in valued]
+    return 2 * sum(are_units) >= len(are_units) > 0
 
 
 def without_footer(table: Table, blocks: Iterator[Block]) -> Iterator[Block]:

@@ -24,6 +24,12 @@ _DIGITS = {
     for mark, other in (".,", ",.")
 }
 
+_METRIC = "[kMGhdcmnµμu]?(?:m|g|s|l|L|mol|Hz|Pa|W|Wh|J|V|A|N|B|cal|bar|IU|U|Eq)"
+_SIGNS = f"[KCFht%‰]|(?:[°º]|deg) ?[CF]?|mmHg|bpm|rpm|pp[mb]|dB|psi|mph|lbs?|oz|ft|in|mi|ha|USD|EUR|GBP|{_CURRENCY}"
+_WORDS = "(?i:(?:sec|second|min|minute|hr|hour|day|week|month|yr|year|unit|count|point|degree|percent|date)s?)"
+_UNIT = rf"(?:{_METRIC}|{_SIGNS}|{_WORDS})(?:\^?-?\d|[²³])?"
+_UNITS = re.compile(rf"[(\[]?(?:1?/)?{_UNIT}(?:[/·* ]{_UNIT})*[)\]]?")
+
 #: A shortcut for the commonest case.
 _SHOWS_POINT = re.compile(r"-?(?:0\.\d+|\d+\.(?:\d\d?|\d{4,}))")
 
@@ -120,6 +126,10 @@ def date_order_shown(text: str) -> str | None:
 
 def is_date(text: str) -> bool:
     return any(iso_date(text, order) for order in DATE_ORDERS)
+
+
+def is_unit(text: str) -> bool:
+    return bool(_UNITS.fullmatch(text.strip()))
 
 
 def is_value(text: str) -> bool:
