@@ -41,6 +41,7 @@ from acclimate.io.saved import SavedModel, Unsaved, saved_setting
 T = TypeVar("T")
 #: "target", "source", the name of one of several targets, or such a name for each row.
 Domain: TypeAlias = Any
+Shape: TypeAlias = tuple[int, ...]
 CHECKED_ROWS = 32
 
 
@@ -48,6 +49,21 @@ CHECKED_ROWS = 32
 def settings(cls: type[T]) -> type[T]:
     """Give an estimator the constructor that scikit-learn wants: a keyword a field, stored as it is."""
     return dataclass(eq=False, repr=False, kw_only=True)(cls)
+
+
+@dataclass(frozen=True)
+class Given:
+    """The arguments of `fit`, unchecked, in the order in which `prepare` takes them."""
+
+    X: Any
+    y: Any
+    X_target: Any = None
+    y_target: Any = None
+    domains: Any = None
+    target_domains: Any = None
+    sample_weight: Any = None
+    domain_index: Any = None
+    target_domain_index: Any = None
 
 
 @dataclass(frozen=True)
@@ -130,93 +146,91 @@ class Estimator(BaseEstimator):
         rows = prepared.X_target if prepared.X_target.shape[0] else prepared.X
         self._checked_rows = take_rows(rows, np.arange(min(CHECKED_ROWS, rows.shape[0])))
 
-    def prepare(
-        self,
-        X: Any,
-        y: Any,
-        X_target: Any = None,
-        y_target: Any = None,
-        domains: Any = None,
-        target_domains: Any = None,
-        sample_weight: Any = None,
-        domain_index: Any = None,
-        target_domain_index: Any = None,
-    ) -> Prepared:
-        """Check the arguments of `fit` and turn them into numbers."""
+    def prepare(self, X: Any, y: Any, X_target: Any = None, *others: Any, **named: Any) -> Prepared:
+        """Check the arguments of `fit`, as `Given` lists them, and turn them into numbers."""
+        given = Given(X, y, X_target, *others, **named)
         if y is None:
             raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
-        device = X.device if is_torch_array(X) else None
+        X, X_target, shape, resized_from = self._comparable_rows(X, X_target)
+        X, problem, classes, target_names = self._without_columns(given, X, X_target)
+
+        source_encoder, encoder = self._fit_encoders(X, X_target, problem.y)
+        is_table = isinstance(encoder, TableEncoder)
+        if not (is_table and isinstance(X_target, pd.DataFrame)) and X_target.shape[1] != encoder.n_inputs:
+            raise InputError(f"The target has {X_target.shape[1]:,} columns, but the source has {X.shape[1]:,}.")
+        encoded, encoded_target = encoded_domains(source_encoder, X, encoder, X_target)
+        problem = replace(problem, X=encoded, X_target=encoded_target, shape=shape, is_table=is_table)
+
+        X, X_target, problem, _ = without_unreadable(X, X_target, problem, (source_encoder, encoder), self.note)
+        targets = {name: np.flatnonzero(problem.target_domains == number) for number, name in enumerate(target_names)}
+        if emptied := [name for name, rows in targets.items() if not len(rows)]:
+            raise InputError(f"None of the images of the target {emptied[0]!r} can be read.")
+        if resized_from and isinstance(encoder, ArrayEncoder):
+            orders = resized_from, resized_from[::-1]
+            source_encoder, encoder = (ResizingEncoder(encoder.fill, shape, order) for order in orders)
+        return Prepared(X, X_target, problem, classes, source_encoder, encoder, targets)
+
+    def _comparable_rows(self, X: Any, X_target: Any) -> tuple[Rows, Rows, Shape, tuple[Shape, ...]]:
+        """Both domains checked, a row's shape, and the domains' own shapes if images had to be brought to that one."""
         shapes = row_shape(X), row_shape(X_target)
         X = check_rows(X, "X")
         X_target = take_rows(X, slice(0)) if X_target is None else check_rows(X_target, "X_target")
         shape = shapes[0] if isinstance(X, np.ndarray) else ()
         are_images = shape and isinstance(X_target, np.ndarray) and all(map(is_image, shapes))
-        if resizes := are_images and shape != shapes[1] and not self.facts.heterogeneous:
-            shape = common_shape(*shapes)
-            X, X_target = resized(X, shapes[0], shape), resized(X_target, shapes[1], shape)
-            self.note(f"The source's images are {shapes[0]} and the target's {shapes[1]}: both were made {shape}.")
-        rows, target_rows = X.shape[0], X_target.shape[0]
+        if not are_images or shape == shapes[1] or self.facts.heterogeneous:
+            return X, X_target, shape, ()
+        shape = common_shape(*shapes)
+        self.note(f"The source's images are {shapes[0]} and the target's {shapes[1]}: both were made {shape}.")
+        return resized(X, shapes[0], shape), resized(X_target, shapes[1], shape), shape, shapes
 
-        known, labels = known_labels(y, rows, "y")
+    def _usable_rows(self, given: Given, rows: int) -> tuple[Array, Array, Array]:
+        """The positions, labels and weights of the source rows that have both."""
+        known, labels = known_labels(given.y, rows, "y")
         if len(known) < rows:
             self.note(f"{rows - len(known):,} source rows have no label and were left out.")
-        weight = check_weights(sample_weight, rows)[known]
-        known, labels, weight = known[weight > 0], labels[weight > 0], weight[weight > 0]
-        if len(known) < 2:
-            raise InputError(f"The source has {len(known)} sample(s) with a label (one class at most); two are needed.")
-        if len(known) < rows:
-            X = take_rows(X, known)
-        labelled, target_labels = known_labels(
-            [None] * target_rows if y_target is None else y_target, target_rows, "y_target"
-        )
+        weight = check_weights(given.sample_weight, rows)[known]
+        if (count := np.count_nonzero(weight)) < 2:
+            raise InputError(f"The source has {count} sample(s) with a label (one class at most); two are needed.")
+        return known[weight > 0], labels[weight > 0], weight[weight > 0]
+
+    def _without_columns(
+        self, given: Given, X: Rows, X_target: Rows
+    ) -> tuple[Rows, Problem, Classes | None, tuple[str, ...]]:
+        """The usable source rows, their problem with no columns yet, its classes, and the names of several targets."""
+        rows, target_rows = X.shape[0], X_target.shape[0]
+        known, labels, weight = self._usable_rows(given, rows)
+        y_target = np.full(target_rows, np.nan) if given.y_target is None else given.y_target
+        labelled, target_labels = known_labels(y_target, target_rows, "y_target")
 
         task = self._declared_task() or infer_task(labels)
         if task not in self.facts.tasks:
             raise InputError(f"{type(self).__name__} does {self.facts.tasks[0]} only, not {task}.")
         classes = Classes.of(labels, target_labels) if task == "classification" else None
-        y = classes.numbers(labels) if classes else real_values(labels, "y")
 
-        domain_numbers, domain_names = _domain_numbers(domains, rows, known, "domains")
-        target_numbers, target_names = _domain_numbers(target_domains, target_rows, slice(None), "target_domains")
+        domains, domain_names = _domain_numbers(given.domains, rows, known, "domains")
+        targets, target_names = _domain_numbers(given.target_domains, target_rows, slice(None), "target_domains")
         if len(target_names) > MAX_TARGETS:
             raise InputError(f"There are {len(target_names):,} target domains; the limit is {MAX_TARGETS}.")
-
-        index, target_index, index_is_dates = both_indexes(domain_index, rows, target_domain_index, target_rows)
-
-        source_encoder, encoder = self._fit_encoders(X, X_target, y)
-        by_name = isinstance(X_target, pd.DataFrame) and isinstance(encoder, TableEncoder)
-        if not by_name and X_target.shape[1] != encoder.n_inputs:
-            raise InputError(f"The target has {X_target.shape[1]:,} columns, but the source has {X.shape[1]:,}.")
-        encoded, encoded_target = encoded_domains(source_encoder, X, encoder, X_target)
+        index, target_index, are_dates = both_indexes(given.domain_index, rows, given.target_domain_index, target_rows)
         problem = Problem(
-            X=encoded,
-            y=y,
+            X=np.empty((len(known), 0)),
+            y=classes.numbers(labels) if classes else real_values(labels, "y"),
             weight=weight / weight.mean(),
             weight_scale=float(weight.mean()),
-            X_target=encoded_target,
+            X_target=np.empty((target_rows, 0)),
             n_classes=len(classes.values) if classes else 0,
             labelled=labelled,
             y_labelled=classes.numbers(target_labels) if classes else real_values(target_labels, "y_target"),
-            domains=domain_numbers,
+            domains=domains,
             domain_names=domain_names,
-            target_domains=target_numbers,
+            target_domains=targets,
             index=None if index is None else index[known],
             target_index=target_index,
-            index_is_dates=index_is_dates,
-            shape=shape,
-            is_table=isinstance(encoder, TableEncoder),
+            index_is_dates=are_dates,
             seed=check_seed(self.random_state),
-            device=device,
+            device=given.X.device if is_torch_array(given.X) else None,
         )
-        X, X_target, problem, kept = without_unreadable(X, X_target, problem, (source_encoder, encoder), self.note)
-        targets = {
-            name: np.flatnonzero(np.asarray(target_numbers)[kept] == number) for number, name in enumerate(target_names)
-        }
-        if emptied := [name for name, rows in targets.items() if not len(rows)]:
-            raise InputError(f"None of the images of the target {emptied[0]!r} can be read.")
-        if resizes and isinstance(encoder, ArrayEncoder):
-            source_encoder, encoder = (ResizingEncoder(encoder.fill, shape, order) for order in (shapes, shapes[::-1]))
-        return Prepared(X, X_target, problem, classes, source_encoder, encoder, targets)
+        return take_rows(X, known) if len(known) < rows else X, problem, classes, target_names
 
     def _fit_encoders(self, X: Rows, X_target: Rows, y: Array) -> tuple[Encoder, Encoder]:
         """The encoders of the source and of the target."""
