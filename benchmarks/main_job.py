@@ -1,60 +1,70 @@
-"""Time the whole `acclimate fit` command on generated tables: python benchmarks/main_job.py [--rows N] [--columns N]"""
+"""Time `acclimate fit` and `acclimate predict` on generated tables, each in a process of its own.
+
+    python benchmarks/main_job.py [TABLE ...] [--rows N] [--columns N] [--python] [--folder DIR]
+
+With --python, the same through `fit` and `predict` on DataFrames that pandas has read.
+"""
 
 import argparse
-import subprocess
+import contextlib
 import sys
 import tempfile
 import time
 from pathlib import Path
 
-import numpy as np
-import pandas as pd
-
-#: Classes (0 for regression), the spread of the columns' offsets, and the share of columns that are categories.
-TABLES = {
-    "2 classes": (2, 0.4, 0),
-    "10 classes": (10, 0.4, 0),
-    "Regression": (0, 0.1, 0),
-    "3 classes, 40% categories": (3, 0.1, 0.4),
-}
+from processes import command, measured, script
+from runs import header, row
+from tables import TABLES, write_pair
 
 
-def write_pair(folder, rows, columns, classes, spread, categories):
-    rng = np.random.default_rng(0)
-    centres, loadings = 0.3 * rng.standard_normal((max(classes, 1), columns)), 0.4 * rng.standard_normal((8, columns))
-    offsets, slopes = spread * rng.standard_normal(columns), rng.standard_normal(columns)
-    for name, moved in (("source", 0), ("target", 1)):
-        y = rng.integers(len(centres), size=rows)
-        X = centres[y] + rng.standard_normal((rows, 8)) @ loadings + rng.standard_normal((rows, columns))
-        table = pd.DataFrame((X + moved * offsets).round(3)).add_prefix("c")
-        for column in range(int(categories * columns)):
-            table[f"c{column}"] = np.array(list("abcdefgh"))[
-                np.clip(1.5 * X[:, column] + 4 + moved / 2, 0, 7).astype(int)
-            ]
-        if not moved:
-            table["y"] = y if classes else np.exp((X @ slopes + 3 * np.sin(2 * X[:, 0])) / 25).round(4)
-        table.to_csv(folder / f"{name}.csv", index=False)
+def through_python(folder):
+    """Prints the seconds that `fit` and `predict` take."""
+    import pandas as pd
 
+    import acclimate
 
-def seconds(*arguments, folder=None):
+    X, X_target = (pd.read_csv(folder / f"{name}.csv") for name in ("source", "target"))
+    y = X.pop("y")
+    model = (acclimate.AutoRegressor if y.dtype.kind == "f" else acclimate.AutoClassifier)(random_state=0)
     start = time.perf_counter()
-    subprocess.run([sys.executable, "-m", "acclimate", *arguments], cwd=folder, check=True, capture_output=True)
-    return time.perf_counter() - start
+    model.fit(X, y, X_target=X_target)
+    fitted = time.perf_counter()
+    model.predict(X_target)
+    print(fitted - start, time.perf_counter() - fitted)
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("tables", nargs="*", metavar="TABLE", help=", ".join(TABLES))
     parser.add_argument("--rows", type=int, default=4000)
     parser.add_argument("--columns", type=int, default=100)
+    parser.add_argument("--python", action="store_true")
+    parser.add_argument("--folder", type=Path, help="keep the tables here, and use those that are here already")
+    parser.add_argument("--child", type=Path, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
-    print(f"--help: {min(seconds('--help') for _ in range(5)):.2f} s")
-    for name, kind in TABLES.items():
-        with tempfile.TemporaryDirectory() as folder:
-            write_pair(Path(folder), arguments.rows, arguments.columns, *kind)
-            print(
-                f"{name}: {seconds('fit', 'source.csv', 'target.csv', '--out', 'run', folder=folder):.1f} s", flush=True
-            )
+    if arguments.child:
+        return through_python(arguments.child)
+    if unknown := set(arguments.tables) - set(TABLES):
+        parser.error(f"no table {', '.join(sorted(unknown))}")
+
+    rows = arguments.rows
+    header("Table", "Job", "Seconds", "Processor seconds", "GB", "Rows a second")
+    with contextlib.nullcontext(arguments.folder) if arguments.folder else tempfile.TemporaryDirectory() as kept:
+        for name in arguments.tables or TABLES:
+            folder = Path(kept).resolve() / f"{name}-{rows}x{arguments.columns}"
+            if not (folder / "target.csv").exists():
+                write_pair(folder, name, rows, arguments.columns)
+            if arguments.python:
+                whole = measured(script(__file__, "--child", folder))
+                fit, predict = map(float, whole.output.split())
+                row(name, "The whole process", *whole.cells(), "")
+                row(name, "`fit`", f"{fit:.1f}", "", "", "")
+                row(name, "`predict`", f"{predict:.1f}", "", "", f"{rows / predict:,.0f}")
+                continue
+            row(name, "`fit`", *measured(command("fit source.csv target.csv --out run"), folder).cells(), "")
+            predict = measured(command("predict run/model.acclimate target.csv --out run/again.csv"), folder)
+            row(name, "`predict`", *predict.cells(), f"{rows / predict.seconds:,.0f}")
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())
