@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from acclimate.auto.effort import Effort
 from acclimate.auto.learners import Committee, learners_for
 from acclimate.auto.track_record import TrackRecord, source_score
 from acclimate.core.parallel import in_parallel
@@ -17,6 +18,8 @@ from acclimate.shallow.folds import source_folds
 COMPARED_ROWS, FITTED_ROWS, COMPARED_CELLS, FITTED_CELLS = 20_000, 1_000_000, 20_000_000, 100_000_000
 #: Folds are held out until they add up to this many rows.
 FOLDS, HELD_ROWS = 4, 1000
+#: Each effort's multiple of the rows that are held out and, up to 1, of those that are compared and fitted.
+SHARES = {"quick": 0.25, "normal": 1.0, "thorough": 4.0}
 #: A learner's weight falls by e for each eighth by which its loss exceeds the least.
 SHARPNESS, LEAST_WEIGHT = 8, 0.04
 
@@ -71,12 +74,13 @@ def affordable_rows(problem: Problem, rows: int, cells: int) -> int:
     return int(np.clip(cells / max(problem.X.size / len(problem.y), 1), min(rows, 2000), rows))
 
 
-def fit_baseline(problem: Problem) -> Baseline:
-    rows = affordable_rows(problem, COMPARED_ROWS, COMPARED_CELLS)
+def fit_baseline(problem: Problem, effort: Effort) -> Baseline:
+    share, began = SHARES[effort.level], effort.spent
+    rows = affordable_rows(problem, int(COMPARED_ROWS * min(share, 1)), COMPARED_CELLS)
     compared = problem.sampled(rows, rows)
     learners = learners_for(compared)
     fold = source_folds(compared, FOLDS)
-    numbers = np.unique(fold)[: int(np.ceil(FOLDS * HELD_ROWS / len(fold)))]
+    numbers = np.unique(fold)[: int(np.ceil(FOLDS * HELD_ROWS * share / len(fold)))]
     held = compared.with_source_rows(np.concatenate([np.flatnonzero(fold == number) for number in numbers]))
 
     def held_out(job: tuple[Estimator, int]) -> Array:
@@ -89,8 +93,12 @@ def fit_baseline(problem: Problem) -> Baseline:
     outputs = np.concatenate(in_parallel(held_out, jobs, "Trying models on the source"), dtype=np.float64)
     outputs = outputs.reshape(len(learners), len(held.y), -1)
     weights = _weights(held, outputs)
+    seconds_a_row = (effort.spent - began) / (len(numbers) * len(compared.y))
 
-    fitted = problem.with_target_rows(problem.labelled).sampled(affordable_rows(problem, FITTED_ROWS, FITTED_CELLS), 0)
+    most = min(affordable_rows(problem, int(FITTED_ROWS * min(share, 1)), FITTED_CELLS), len(problem.y))
+    if most > rows and not effort.allows("some of the source's rows", 2 * most * seconds_a_row):
+        most = max(int(effort.left / 2 / seconds_a_row), rows)
+    fitted = problem.with_target_rows(problem.labelled).sampled(most, 0)
     steps = in_parallel(
         lambda job: job[0].solve(fitted).target if job[1] else None,
         list(zip(learners.values(), weights, strict=True)),
@@ -102,6 +110,12 @@ def fit_baseline(problem: Problem) -> Baseline:
     return Baseline(held, learned, TrackRecord.of(held, weights, outputs), np.tensordot(weights, outputs, 1))
 
 
+def weights_by_loss(losses: Array, sharpness: float) -> Array:
+    """1 for the least loss, falling by e for each `1 / sharpness` of it that another has more."""
+    losses = losses + np.finfo(float).tiny
+    return np.exp(-sharpness * np.minimum(losses / losses.min() - 1, 100))
+
+
 def _weights(held: Problem, outputs: Array) -> Array:
     if held.is_regression:
         errors = np.abs(outputs[:, :, 0] - held.y)
@@ -110,7 +124,6 @@ def _weights(held: Problem, outputs: Array) -> Array:
         errors = ((outputs - np.eye(held.n_classes)[held.y]) ** 2).sum(axis=2)
         # Among learners that are all but perfect, a ratio of losses means nothing.
         errors += 0.05 * (1 - held.class_shares() @ held.class_shares())
-    losses = np.average(errors, axis=1, weights=held.weight) + np.finfo(float).tiny
-    weights = np.exp(-SHARPNESS * np.minimum(losses / losses.min() - 1, 100))
+    weights = weights_by_loss(np.average(errors, axis=1, weights=held.weight), SHARPNESS)
     weights[weights < LEAST_WEIGHT * weights.sum()] = 0
     return weights / weights.sum()

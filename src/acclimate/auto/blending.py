@@ -15,13 +15,14 @@ from scipy import sparse
 from acclimate.auto import clues
 from acclimate.auto.baseline import Baseline, affordable_rows
 from acclimate.auto.clustered import clustered_members
+from acclimate.auto.effort import Effort, Level
 from acclimate.auto.evidence import Evidence, ramp
 from acclimate.auto.pool import Fitted, as_head_sees, blend_of, sharing
 from acclimate.auto.stand_in import lacks_structure
 from acclimate.auto.views import BREADTH, breadth
 from acclimate.core.problem import Problem
 from acclimate.core.progress import announce
-from acclimate.core.steps import IDENTITY
+from acclimate.core.steps import IDENTITY, Rescale
 from acclimate.core.types import Array
 from acclimate.estimator import Estimator
 from acclimate.shallow.class_mixture import ClassMixture
@@ -34,9 +35,11 @@ from acclimate.shallow.pretrained import Pretrained
 MOST, LEAST = 0.95, 0.05
 #: The support for a correction that the data neither shows to be needed nor rules out.
 HEDGE = 0.4
-SAMPLED_ROWS, SAMPLED_CELLS, TESTED_ROWS = 8000, 20_000_000, 2500
-#: A refit with importance weights is skipped past this many source rows, where trees learn every region anyway.
-REWEIGHTED_ROWS = 20_000
+#: The support for doing without columns that are stuck at one value in the target.
+STUCK = 0.8
+SAMPLED_ROWS, QUICK_ROWS, SAMPLED_CELLS, TESTED_ROWS = 8000, 2000, 20_000_000, 2500
+#: No member refits the learners to more source rows than this, where trees learn every region anyway.
+REFITTED_ROWS = 20_000
 MOMENT_ROWS = 100_000
 
 
@@ -50,9 +53,11 @@ class Roles:
     other_units: Array
 
 
-def blend_members(problem: Problem, baseline: Baseline, evidence: Evidence, roles: Roles) -> list[Fitted]:
+def blend_members(
+    problem: Problem, baseline: Baseline, evidence: Evidence, roles: Roles, effort: Effort
+) -> list[Fitted]:
     """Every member with its weight."""
-    pool = _Pool(problem, baseline, evidence)
+    pool = _Pool(problem, baseline, evidence, effort)
     if evidence.shares_explain:
         pool.correct_shares(1.0, 0.0, "New class shares explain the whole shift.")
     elif evidence.separation.is_real:
@@ -65,16 +70,17 @@ def blend_members(problem: Problem, baseline: Baseline, evidence: Evidence, role
                 np.flatnonzero(roles.other_units),
                 "A column seems to be in other units in the target.",
             )
+            pool.drop_stuck_columns(roles.other_units)
             pool.undo_drift()
         pool.weigh_source()
     return pool.members + pool.moved + pool.unadapted()
 
 
 class _Pool:
-    def __init__(self, problem: Problem, baseline: Baseline, evidence: Evidence) -> None:
-        rows = affordable_rows(problem, SAMPLED_ROWS, SAMPLED_CELLS)
+    def __init__(self, problem: Problem, baseline: Baseline, evidence: Evidence, effort: Effort) -> None:
+        rows = affordable_rows(problem, QUICK_ROWS if effort.level == "quick" else SAMPLED_ROWS, SAMPLED_CELLS)
         self.problem, self.sample = problem, problem.sampled(rows, rows)
-        self.baseline, self.evidence = baseline, evidence
+        self.baseline, self.evidence, self.effort = baseline, evidence, effort
         self.score = baseline.track.score
         #: Of the shift that class shares do not account for.
         self.strength = min(part.strength for part in (evidence.separation, evidence.after_shares) if part)
@@ -98,10 +104,30 @@ class _Pool:
     def learn_from_clusters(self, flags: Array) -> None:
         if self.sample.is_regression or (self.baseline.is_stand_in and lacks_structure(self.sample.X)):
             return
-        if (support := self.strength * ramp(breadth(self.sample, ~flags), *BREADTH)) >= LEAST:
-            members = clustered_members(self.sample, self.score)
+        support = self.strength * ramp(breadth(self.sample, ~flags), *BREADTH)
+        if support >= LEAST and self.effort.allows("learning from the target's clusters"):
+            # On every view it takes about as long as all that came before.
+            in_full = self.effort.allows("some views of the columns", self.effort.spent, from_level="normal")
+            members = clustered_members(self.sample, self.score, one_view=not in_full)
             if weight := self._take(support * sum(member.weight for member in members)):
                 self.members += sharing(members, weight)
+
+    def drop_stuck_columns(self, converted: Array) -> None:
+        stuck = clues.stuck(self.sample) & ~converted
+        if self.sample.is_regression or not stuck.any() or stuck.all() or not self._can_refit("a refit", "quick"):
+            return
+        if weight := self._take(STUCK):
+            blank = Rescale(None, 1.0 * ~stuck)
+            step = blank.then(self.baseline.learner.solve(self.problem.sampled(REFITTED_ROWS, 0).mapped(blank)).target)
+            reason = "In the target some columns mostly hold a gap, or a value that the source hardly has."
+            self.moved.append(
+                Fitted("Refitted without stuck columns", "NoAdaptation", step, weight, self.score, reason)
+            )
+
+    def _can_refit(self, work: str, level: Level) -> bool:
+        """A model refitted to stand-ins would be worse than the one that saw the real rows."""
+        is_small = len(self.problem.y) <= REFITTED_ROWS
+        return is_small and not self.baseline.is_stand_in and self.effort.allows(work, from_level=level)
 
     def undo_drift(self) -> None:
         tested = self.sample.sampled(TESTED_ROWS, TESTED_ROWS)
@@ -148,23 +174,25 @@ class _Pool:
 
     def weigh_source(self) -> None:
         support = HEDGE * self.strength * ramp(self.evidence.separation.overlap, 0.1, 0.4)
-        # A model refitted to stand-ins would be worse than the one that saw the real rows.
-        if len(self.problem.y) <= REWEIGHTED_ROWS and not self.baseline.is_stand_in and (weight := self._take(support)):
+        if self.free * MOST * support >= LEAST and self._can_refit("importance weights", "normal"):
+            weight = self._take(support)
             announce("Weighing source rows")
             method = DiscriminatorWeights(self.baseline.learner, flattening=0.5, preprocess=None)
             reason = "The source has rows like the target's, and those count for more."
-            problem = self.problem.sampled(REWEIGHTED_ROWS, SAMPLED_ROWS)
+            problem = self.problem.sampled(REFITTED_ROWS, SAMPLED_ROWS)
             self.members.append(self._fit("Importance weights", method, problem, weight, reason))
 
     def unadapted(self) -> list[Fitted]:
-        members = []
-        for part in self.baseline.learned:
-            reason = "It is among the best on held-out source rows, and keeps weight that no adaptation earned."
-            if not part.step:
-                reason = "It did worse than the others on held-out source rows."
-            elif not self.evidence.separation.is_real:
-                reason = "No shift was found, and it is among the best on held-out source rows."
-            members.append(
-                Fitted(f"Unadapted {part.name}", "NoAdaptation", part.step, self.free * part.weight, part.score, reason)
-            )
-        return members
+        return sharing(unadapted_members(self.baseline, self.evidence), self.free)
+
+
+def unadapted_members(baseline: Baseline, evidence: Evidence) -> list[Fitted]:
+    members = []
+    for part in baseline.learned:
+        reason = "It is among the best on held-out source rows, and keeps weight that no adaptation earned."
+        if not part.step:
+            reason = "It did worse than the others on held-out source rows."
+        elif not evidence.separation.is_real:
+            reason = "No shift was found, and it is among the best on held-out source rows."
+        members.append(Fitted(f"Unadapted {part.name}", "NoAdaptation", part.step, part.weight, part.score, reason))
+    return members

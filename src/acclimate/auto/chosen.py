@@ -20,7 +20,7 @@ from acclimate.core.labels import Classes
 from acclimate.core.problem import Problem, Solution
 from acclimate.core.progress import announce
 from acclimate.core.records import record
-from acclimate.core.steps import Step
+from acclimate.core.steps import IDENTITY, Step
 from acclimate.core.types import Task
 from acclimate.encode.encoders import ArrayEncoder, SparseEncoder
 from acclimate.encode.media import Note
@@ -78,7 +78,8 @@ class Chosen:
     def outcome(self, blend: Outcome, target: tuple[int, Any] | None) -> Outcome:
         """For the only target, or the one with this number and these rows, on the description that the blend trusts."""
         own = self.problem if target is None else self.problem.for_target(target[1])
-        description = max(blend.parts, key=lambda part: part[1])[0].step
+        leading = max(blend.parts, key=lambda part: part[1])[0]
+        description = IDENTITY if leading.is_derived else leading.step
         if target is not None and getattr(self.method, "_uses_target_domains", False):
             self._shared = self._shared or self._solved(self.problem, description)
             description, solution, score = self._shared

@@ -36,6 +36,13 @@ def measurements(problem: Problem) -> Array:
     return np.flatnonzero(smooth)
 
 
+def stuck(problem: Problem) -> Array:
+    """Which columns hold, in half of the target or more, one value that the source hardly has: a gap, or its code."""
+    value = np.quantile(problem.X_target, 0.5, axis=0, method="lower")
+    target, source = ((X == value).mean(axis=0) for X in (problem.X_target, problem.X))
+    return (target >= 0.5) & (source <= 0.03) & (np.ptp(problem.X, axis=0) > 0)
+
+
 def _largest_gap(first: Array, second: Array) -> float:
     """The Kolmogorov-Smirnov distance of two sorted samples."""
     points = np.concatenate([first, second])

@@ -13,7 +13,7 @@ from acclimate.auto.evidence import ramp
 from acclimate.auto.learners import Linear
 from acclimate.auto.pool import Fitted, sharing
 from acclimate.auto.track_record import source_score
-from acclimate.auto.views import View, view_steps
+from acclimate.auto.views import MAIN_VIEW, View, view_steps
 from acclimate.core.parallel import in_parallel
 from acclimate.core.problem import Problem, Solution
 from acclimate.core.steps import IDENTITY, Step
@@ -141,11 +141,10 @@ def _trust(problem: Problem, scouted: _Scouted, best_score: float) -> float:
     return ramp((scouted.source_score - guessing) / max(best_score - guessing, 1e-9), 0.55, 0.8)
 
 
-def clustered_members(problem: Problem, best_score: float) -> list[Fitted]:
+def clustered_members(problem: Problem, best_score: float, *, one_view: bool) -> list[Fitted]:
     """Members whose weights add up to how far the source vouches for their kind of model, at most 1."""
-    views = in_parallel(
-        lambda item: _Scouted.of(*item, problem), list(view_steps(problem).items()), "Mapping the target"
-    )
+    steps = [(name, step) for name, step in view_steps(problem).items() if name == MAIN_VIEW or not one_view]
+    views = in_parallel(lambda item: _Scouted.of(*item, problem), steps, "Mapping the target")
     if not (views := [scouted for scouted in views if _trust(problem, scouted, best_score) > 0]):
         return []
     main, same = views[:2], problem.class_shares()

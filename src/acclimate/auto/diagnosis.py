@@ -9,6 +9,7 @@ import pandas as pd
 
 from acclimate.auto.baseline import fit_baseline
 from acclimate.auto.column_shift import ColumnShift, column_shifts
+from acclimate.auto.effort import Effort
 from acclimate.auto.evidence import FEWEST_ROWS, Evidence, gather_evidence
 from acclimate.auto.findings import ClassShares, Diagnosis, ShiftSize
 from acclimate.auto.new_classes import NewClass, find_new_class
@@ -60,7 +61,9 @@ def diagnose(
     prepared = reader.prepare(X, y, X_target)
     sample = prepared.problem.sampled(2 * CLASSIFIER_ROWS, CLASSIFIER_ROWS)
     problem = narrowest(sample, prepared.encoder.representations)
-    baseline = None if problem.is_regression else fit_baseline(problem.sampled(CLASSIFIER_ROWS, CLASSIFIER_ROWS))
+    baseline = (
+        None if problem.is_regression else fit_baseline(problem.sampled(CLASSIFIER_ROWS, CLASSIFIER_ROWS), Effort())
+    )
     evidence, notes = gather_evidence(problem, baseline), vars(reader).get("notes_", [])
     return write_up(prepared, evidence, moved_columns(prepared), notes, find_new_class(problem))
 

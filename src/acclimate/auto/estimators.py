@@ -11,6 +11,7 @@ from acclimate.auto.chosen import Chosen, KeptMethod, Resumed, method_for
 from acclimate.auto.column_shift import ColumnShift
 from acclimate.auto.diagnosis import moved_columns
 from acclimate.auto.doubt import prediction_sets
+from acclimate.auto.effort import Effort, Level
 from acclimate.auto.findings import Diagnosis
 from acclimate.auto.fitting import describe
 from acclimate.auto.handover import Handover, drift_since, target_summary
@@ -25,6 +26,7 @@ from acclimate.core.facts import Facts
 from acclimate.core.parallel import single_threaded_products
 from acclimate.core.problem import Solution
 from acclimate.core.types import Array
+from acclimate.encode.media import Media
 from acclimate.estimator import Domain, Estimator, Prepared, settings
 from acclimate.io.saved import Unsaved
 from acclimate.selection.estimate import Estimate
@@ -47,6 +49,10 @@ class Auto(Screened, Answers):
         For text and images: a Hugging Face name, a folder, a list of these, or "ngrams" for no sentence encoder.
     adaptable
         Whether the model keeps the statistics of its source and its last target that `adapt` needs.
+    effort
+        "quick" fits fewer members to fewer rows. "thorough" adds larger encoders and, for pixels, a network.
+    time_budget
+        Seconds after which no optional work is started. What was left out is then in `notes_`.
     """
 
     saved_attributes: ClassVar[tuple[str, ...]] = (
@@ -57,30 +63,37 @@ class Auto(Screened, Answers):
 
     method: Any = None
     adaptable: bool = True
+    effort: Level = "normal"
+    time_budget: float | None = None
 
     def _solve_prepared(self, prepared: Prepared) -> Solution:
         # Only the weights' ratios count: the learners choose their own penalties.
         given = replace(prepared.problem, weight_scale=1.0)
         method = Chosen(self._method(), given, prepared.classes, self.note) if self.method is not None else None
-        read = list(self.notes_)
+        read, effort = list(self.notes_), vars(self).pop("_effort")
         # Small products gain nothing from threads, and on a busy machine lose much. Whole fits run in parallel.
         with single_threaded_products():
             problem, self.sources_, notes = weigh_sources(given, prepared.encoder.representations)
             for sentence in notes:
                 self.note(sentence)
             columns = moved_columns(prepared)
-            descriptions = describe(problem, prepared.encoder, _in_other_units(columns))
+            descriptions = describe(problem, prepared.encoder, _in_other_units(columns), effort)
             result = Job(prepared, problem, descriptions, columns, read, self.note, method, self._answers_unknown).run()
             self.handover_ = Handover.of(problem, descriptions) if self.adaptable else None
             self.last_target_: RowSummary | None = target_summary(problem) if self.adaptable else None
         self.kept_method_: KeptMethod | None = method.kept if method and self.adaptable else None
         self.drift_: Diagnosis | None = None
+        self.notes_ += effort.notes()
         return self._kept(result)
 
     def prepare(self, X: Any, y: Any, X_target: Any = None, *others: Any, **named: Any) -> Prepared:
+        self._effort = Effort.of(self.effort, self.time_budget)
         if self.method is not None:
             self._method()  # A method that cannot run is refused before the rows are encoded.
         return super().prepare(X, y, X_target, *others, **named)
+
+    def _media(self, text: list[str]) -> Media:
+        return replace(super()._media(text), both=self.effort != "quick", larger=self.effort == "thorough")
 
     def adapt(self, X_target: Any, *, y_target: Any = None, target_domain_index: Any = None) -> Self:
         """Adapt to a target without the source's rows, from the statistics of them that the model holds.
@@ -88,7 +101,7 @@ class Auto(Screened, Answers):
         Each call starts again from the unadapted model, so no error builds up, and only this target's labels count.
         `drift_` then tells how this target differs from the last one. On an error, the model stays as it was.
         """
-        handover = self.check_adaptable()
+        handover, effort = self.check_adaptable(), Effort.of(self.effort, self.time_budget)
         last, kept, predictor = self.last_target_, self.kept_method_, self.predictor_
         notes: list[str] = []
         seed = check_seed(None if isinstance(self.random_state, Unsaved) else self.random_state)
@@ -101,12 +114,16 @@ class Auto(Screened, Answers):
         with single_threaded_products():
             columns = stand_in_shifts(prepared)
             units = _in_other_units(columns)
-            descriptions = [each.revived(problem, predictor.encoder, units) for each in handover.descriptions]
+            descriptions = [each.revived(problem, predictor.encoder, units, effort) for each in handover.descriptions]
             result = Job(
                 prepared, problem, descriptions, columns, [], notes.append, method, self._answers_unknown, before
             ).run()
             drift, summary = drift_since(last, prepared) if last else None, target_summary(problem)
-        self.notes_, self.drift_, self.last_target_ = list(dict.fromkeys(notes)), drift, summary or last
+        self.notes_, self.drift_, self.last_target_ = (
+            list(dict.fromkeys(notes + effort.notes())),
+            drift,
+            summary or last,
+        )
         self.kept_method_ = method.kept if method else None
         self.__dict__.pop("domain_column_", None)
         diagnosis = replace(result.diagnosis, source_rows=handover.source.rows)

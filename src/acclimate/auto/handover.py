@@ -7,6 +7,7 @@ import numpy as np
 
 from acclimate.auto.baseline import Baseline, Learned
 from acclimate.auto.diagnosis import write_up
+from acclimate.auto.effort import Effort
 from acclimate.auto.evidence import FEWEST_ROWS, gather_evidence
 from acclimate.auto.findings import Diagnosis
 from acclimate.auto.fitting import roles_of
@@ -54,13 +55,15 @@ class KeptDescription:
         parts = zip(*((part.name, part.weight, part.score, part.step) for part in learned), strict=True)
         return cls(description.name, description.step, description.remoteness, description.baseline.track, *parts)
 
-    def revived(self, problem: Problem, encoder: Encoder, in_other_units: list[str]) -> Description:
+    def revived(self, problem: Problem, encoder: Encoder, in_other_units: list[str], effort: Effort) -> Description:
         held = problem.without_labels().mapped(self.step)
         fresh = learners_for(held.sampled(1000, 1000))  # Only target labels ever refit them.
         learners = [fresh.get(name, fresh["linear"]) for name in self.learners]
         learned = tuple(map(Learned, self.learners, learners, self.weights, self.scores, self.steps))
         roles = roles_of(self.step, problem, encoder, in_other_units)
-        return Description(self.name, self.step, roles, Baseline(held, learned, self.track, None), self.remoteness)
+        return Description(
+            self.name, self.step, roles, Baseline(held, learned, self.track, None), self.remoteness, effort
+        )
 
 
 @record("handover")

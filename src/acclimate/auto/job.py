@@ -70,16 +70,21 @@ class Job:
 
     def run(self) -> Result:
         prepared, problem, first = self.prepared, self.problem, self.descriptions[0]
-        evidence = evidence_for(problem, first)
-        new = find_new_class(problem.mapped(first.step))
+        evidences = evidence_for(problem, self.descriptions)
+        # The diagnosis speaks of the columns as the user knows them.
+        given, evidence = next(
+            pair for pair in zip(self.descriptions, evidences, strict=True) if not pair[0].is_derived
+        )
+        searched = first if first.can_adapt else given
+        new = find_new_class(problem.mapped(searched.step))
         diagnosis = write_up(prepared, evidence, self.columns, self.notes, new)
-        new_step = first.step.then(new.step) if new else None
+        new_step = searched.step.then(new.step) if new else None
 
         def outcome_on(target: tuple[int, Array] | None) -> Outcome:
             own = problem if target is None else problem.for_target(target[1])
             if new_step and self.answers_unknown:
                 own = own.with_target_rows(np.flatnonzero(new_step(own.X_target)[:, 0] <= LIKELIER))
-            outcome = self._blend(own, evidence if own is problem else None)
+            outcome = self._blend(own, evidences if own is problem else None)
             return self.method.outcome(outcome, target) if self.method else outcome  # type: ignore[arg-type]
 
         outcomes = {
@@ -97,8 +102,9 @@ class Job:
         )
         members = sorted(outcome.members, key=lambda member: -member.weight)
         leading = max(outcome.parts, key=lambda part: part[1])[0]
+        looked_at = leading if leading.can_adapt else given
         aligned = evidence.has_rows and sum(member.weight for member in members if member.method in ALIGNING) > 0.5
-        novelty = novelty_step(problem, leading, aligned=aligned)
+        novelty = novelty_step(problem, looked_at, aligned=aligned)
         unknown = None if problem.is_regression else unknown_step(new_step, novelty, judged_rows(problem)[:DRAWN_ROWS])
         return Result(
             step=outcome.step,
@@ -116,13 +122,13 @@ class Job:
             novelty_step=novelty,
             unknown_step=(self.method and self.method.unknown) or unknown,
             conformal_thresholds=conformal_thresholds(problem, leading, outcome, outputs),
-            pictures=_pictures(problem, leading, members) if evidence.has_rows else (),
+            pictures=_pictures(problem, looked_at, members) if evidence.has_rows else (),
             method_used=members[0].method if self.method else None,
         )
 
-    def _blend(self, problem: Problem, evidence: Evidence | None) -> Outcome:
-        outcome, rows = fit_target(problem, self.descriptions, evidence), problem.X_target.shape[0]
-        if evidence and not (evidence.has_rows or self.method or len(problem.labelled)):
+    def _blend(self, problem: Problem, evidences: list[Evidence] | None) -> Outcome:
+        outcome, rows = fit_target(problem, self.descriptions, evidences), problem.X_target.shape[0]
+        if evidences and not (evidences[0].has_rows or self.method or len(problem.labelled)):
             if self.last:
                 self.note(f"This batch has under {FEWEST_ROWS} rows, so the model stays as it was adapted last.")
                 score, reason = self.descriptions[0].source_score, "This batch is too small to adapt to."

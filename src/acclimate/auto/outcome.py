@@ -5,11 +5,13 @@ from functools import cached_property
 
 import numpy as np
 
-from acclimate.auto.baseline import Baseline
-from acclimate.auto.blending import Roles, blend_members
+from acclimate.auto.baseline import Baseline, weights_by_loss
+from acclimate.auto.blending import Roles, blend_members, unadapted_members
+from acclimate.auto.effort import Effort
 from acclimate.auto.evidence import Evidence
 from acclimate.auto.expectation import expected_score
 from acclimate.auto.pool import Fitted, blend_of, sharing
+from acclimate.core.edges import Edges
 from acclimate.core.problem import Problem
 from acclimate.core.simplify import simplified
 from acclimate.core.steps import IDENTITY, Blend, Chain, IndexedStep, Step
@@ -34,6 +36,7 @@ class Description:
     baseline: Baseline
     #: From described rows to a column that exceeds 1 for a row unlike the source's.
     remoteness: Step
+    effort: Effort
 
     @property
     def source_score(self) -> float:
@@ -43,15 +46,28 @@ class Description:
     def source_loss(self) -> float:
         return self.source_score if self.baseline.held.is_regression else 1 - self.source_score
 
-    def members(self, problem: Problem, evidence: Evidence) -> list[Fitted]:
+    @property
+    def is_derived(self) -> bool:
+        """Whether it is worked out from the columns, rather than some of them."""
+        return isinstance(self.step, Edges)
+
+    @property
+    def can_adapt(self) -> bool:
+        """Stand-ins have the pixels' means and covariances, but nothing like their edges."""
+        return not (self.is_derived and self.baseline.is_stand_in)
+
+    def members(self, problem: Problem, evidence: Evidence, *, adapts: bool = True) -> list[Fitted]:
         """Members that take the encoded rows."""
+        members = unadapted_members(self.baseline, evidence)
+        if adapts and self.can_adapt:
+            members = blend_members(problem.mapped(self.step), self.baseline, evidence, self.roles, self.effort)
         return [
             replace(
                 member,
                 name=f"{member.name}, on {self.name}" if self.name else member.name,
                 step=member.step and self.step.then(member.step),
             )
-            for member in blend_members(problem.mapped(self.step), self.baseline, evidence, self.roles)
+            for member in members
         ]
 
 
@@ -93,11 +109,17 @@ def judged_outputs(step: Step, problem: Problem) -> Array:
 
 def adapt(problem: Problem, descriptions: list[Description], evidences: list[Evidence]) -> Outcome:
     rows = judged_rows(problem)
-    pools, estimates = [], []
+    pools, estimates, losses = [], [], []
     for description, evidence in zip(descriptions, evidences, strict=True):
-        pools.append(description.members(problem, evidence))
+        # A description that would earn nothing even if the shift cost it nothing is not worth adapting.
+        adapts = not losses or bool(
+            _weights([description.source_loss, *losses], problem)[0]
+            and description.effort.allows(f"adapting the {description.name}", from_level="normal")
+        )
+        pools.append(description.members(problem, evidence, adapts=adapts))
         estimates.append(expected_score(rows, pools[-1], description.step, description.baseline, evidence))
-    shares = _weights([each.value if problem.is_regression else 1 - each.value for each in estimates], problem)
+        losses.append(estimates[-1].value if problem.is_regression else 1 - estimates[-1].value)
+    shares = _weights(losses, problem)
     members = [
         member if share else replace(member, step=None, reason="Another description of the rows promises more.")
         for pool, share in zip(pools, shares, strict=True)
@@ -114,7 +136,6 @@ def unadapted_step(descriptions: list[Description]) -> Step:
 
 
 def _weights(losses: list[float], problem: Problem) -> Array:
-    floored = np.array(losses) + (np.finfo(float).tiny if problem.is_regression else 0.02)
-    weights = np.exp(-SHARPNESS * np.minimum(floored / floored.min() - 1, 100))
+    weights = weights_by_loss(np.array(losses) + (0 if problem.is_regression else 0.02), SHARPNESS)
     weights[weights < LEAST_WEIGHT] = 0
     return weights / weights.sum()

@@ -39,8 +39,11 @@ class Screened(Estimator):
                 self.note(sentence)
         elif ignore or keep or text:
             raise InputError("ignore, keep and text name the columns of a table, and an array has no names.")
-        encoder = fit_encoder(X, X_target, without, Media(encoder_names(self.encoder), text, self.note))
+        encoder = fit_encoder(X, X_target, without, self._media(text))
         return encoder, encoder
+
+    def _media(self, text: list[str]) -> Media:
+        return Media(encoder_names(self.encoder), text, self.note)
 
 
 def _names(setting: Collection[str]) -> list[str]:

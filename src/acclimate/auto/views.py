@@ -18,6 +18,7 @@ COMPONENTS = 128
 BREADTH = (20, 50)
 #: Tames counts and intensities, and removes each row's overall size.
 ROOT = SignedRoot().then(UnitRows())
+MAIN_VIEW = "standardised root"
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ class View:
 
 def view_steps(problem: Problem) -> dict[str, Step]:
     rooted = problem.mapped(ROOT)
-    steps = {"root": ROOT, "standardised root": ROOT.then(standardizer(rooted.X, rooted.X_target))}
+    steps = {"root": ROOT, MAIN_VIEW: ROOT.then(standardizer(rooted.X, rooted.X_target))}
     return steps if sparse.issparse(problem.X) else steps | {"standardised": standardizer(problem.X, problem.X_target)}
 
 

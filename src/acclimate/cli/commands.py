@@ -9,7 +9,7 @@ from typer import Argument, Exit, Option, Typer
 import acclimate
 from acclimate.cli import terminal
 from acclimate.cli.bench import Cluster, bench
-from acclimate.cli.options import column_options, doubt_options, file_options, with_options
+from acclimate.cli.options import EffortName, column_options, doubt_options, file_options, with_options
 
 if TYPE_CHECKING:
     from acclimate.cli.doubt import Doubt
@@ -110,6 +110,10 @@ def fit(
     adaptable: Annotated[
         bool, Option("--adaptable/--not-adaptable", help="Whether the model keeps the statistics that adapt needs.")
     ] = True,
+    effort: Annotated[EffortName, Option(help="How hard the automatic mode tries.")] = EffortName.normal,
+    time_budget: Annotated[
+        float | None, Option(metavar="SECONDS", help="Start no optional part of the fit after this long.")
+    ] = None,
     cluster: Cluster = None,
     seed: Seed = 0,
     json: Json = False,
@@ -129,6 +133,8 @@ def fit(
             method=method,
             settings=settings or (),
             adaptable=adaptable,
+            effort=effort.value,
+            time_budget=time_budget,
             encoders=encoder or (),
             network=network,
             columns=columns or (),

@@ -39,6 +39,8 @@ class FitJob(TargetJob):
     network: str | None = None
     columns: Sequence[str] = ()
     adaptable: bool = True
+    effort: str = "normal"
+    time_budget: float | None = None
     thumbnails: bool = False
 
     def open(self) -> list[DataFile]:
@@ -87,6 +89,7 @@ def _fitted(job: FitJob, method: Any, source: Source, targets: Targets | None) -
     columns = {"ignore": tuple(source.ignore), "keep": tuple(source.keep), "text": tuple(source.text)}
     encoder = tuple(job.encoders) or None
     model: Any = estimator(method=method, encoder=encoder, adaptable=job.adaptable, random_state=job.seed, **columns)
+    model.set_params(effort=job.effort, time_budget=job.time_budget)
     if job.doubt.unknown and source.task == "regression":
         raise InputError("--unknown needs classes, and the task is regression.")
     if job.doubt.unknown or (isinstance(method, OpenSet) and source.task == "classification"):

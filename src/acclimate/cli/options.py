@@ -22,6 +22,12 @@ TASKS = ("classification", "regression", *METHODS)
 TaskName: Any = StrEnum("TaskName", TASKS)  # type: ignore[misc]
 
 
+class EffortName(StrEnum):
+    quick = "quick"
+    normal = "normal"
+    thorough = "thorough"
+
+
 class DecimalMark(StrEnum):
     point = "point"
     comma = "comma"

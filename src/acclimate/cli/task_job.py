@@ -33,6 +33,7 @@ def fit_task_into(folder: Path, job: FitJob, task: str) -> Findings:
         raise InputError(f"--task {task} needs a SOURCE and one TARGET.")
     roles = {f"--{name}": value for name, value in vars(job.roles).items() if name not in ("label", "task")}
     others = {"--labels": job.labels, "--encoder": job.encoders, "--not-adaptable": not job.adaptable}
+    others |= {"--effort": job.effort != "normal", "--time-budget": job.time_budget}
     refuse_unused(task, roles | others, job.doubt)
     model = method_for(task, job.method)(random_state=job.seed)
     model.check_installed()

@@ -23,6 +23,7 @@ IMAGE_ENCODER = "facebook/dinov2-small"
 TEXT_ENCODER = "intfloat/e5-small-v2"
 #: For text that is mostly not in Latin letters, which the English encoder's vocabulary cannot spell.
 MULTILINGUAL_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+LARGER = {IMAGE_ENCODER: "facebook/dinov2-base", TEXT_ENCODER: "intfloat/e5-base-v2"}
 #: As an encoder's name, asks for no sentence encoder by default.
 NGRAMS = "ngrams"
 #: A column with more characters than this would take a CPU hours, so it gets a sentence encoder only by name.
@@ -43,6 +44,8 @@ class Media:
     note: Note = lambda sentence: None
     #: Whether a text that has a sentence encoder gets n-grams as well.
     both: bool = True
+    #: Whether a default encoder is joined by its larger relative.
+    larger: bool = False
 
 
 def encoder_names(setting: Any) -> tuple[str, ...]:
@@ -85,18 +88,29 @@ def fit_media(X: pd.DataFrame, X_target: Any, kinds: dict[str, ColumnKind], medi
         source, target = X[name], target_column(X_target, X, name)
         networks = [network for network in dict.fromkeys(named) if network.modality == kind]
         if kind == "image":
-            networks = networks or [_default_for_images(source)]
+            networks = networks or _with_larger([_default_for_images(source)], media)
             media.note(f"Column {name!r} is read as images, by {' and '.join(net.title for net in networks)}.")
         elif kind == "text":
             reason = ""
             if not networks and NGRAMS not in media.encoders:
                 networks, reason = _default_for_text(source, target)
+                networks = _with_larger(networks, media)
             counted = media.both or not networks or NGRAMS in media.encoders
             titles = " and ".join(["n-grams"] * counted + [network.title for network in networks])
             media.note(f"Column {name!r} is read as free text, by {titles}. {reason}".strip())
             columns += [NgramColumn.fit(source, target)] if counted else []
         columns += [EmbeddedColumn.fit(source, network, alone=len(kinds) == 1) for network in networks]
     return columns
+
+
+def _with_larger(networks: list[Network], media: Media) -> list[Network]:
+    try:
+        return networks + [
+            Network.named(LARGER[each.name]) for each in networks if media.larger and each.name in LARGER
+        ]
+    except hub.HubError as error:
+        media.note(f"A thorough fit would add a larger encoder. {error}")
+        return networks
 
 
 def _default_for_images(column: pd.Series) -> Network:
