@@ -83,8 +83,8 @@ def _task_of(domains: dict[str, DomainRows]) -> Task:
 
 
 def _split(source: Source, file_name: str) -> dict[str, DomainRows]:
-    if source.ignore and not isinstance(source.X, pd.DataFrame):
-        raise InputError(f"--ignore needs a table, and {file_name} is an array of numbers.")
+    if (source.ignore or source.keep) and not isinstance(source.X, pd.DataFrame):
+        raise InputError(f"--ignore and --keep need a table, and {file_name} is an array of numbers.")
     X = source.X.drop(columns=list(source.ignore)) if source.ignore else source.X
     whole = DomainRows(X, np.asarray(source.y), index=source.index)
     if source.domains is None:

@@ -141,6 +141,6 @@ def _named(found: DomainSet, known: Sequence[str]) -> DomainSet:
         }
         if len(sizes) == len(found.domains) == len(PUBLISHED[layout]):
             counts = ((name, len(found.domains[name].y), size) for name, size in sizes.items())
-            gaps = ", ".join(f"{name} has {own:,} images, not {size:,}" for name, own, size in counts if own != size)
+            gaps = "; ".join(f"{name} has {own:,} images, not {size:,}" for name, own, size in counts if own != size)
             return replace(found, layout=layout, notes=[f"This copy differs from {layout}: {gaps}."] if gaps else [])
     return found
