@@ -50,15 +50,19 @@ def is_coco(path: Path) -> bool:
     return path.suffix.lower() == ".json"
 
 
-def open_coco(path: Path) -> Coco:
+def read_json(path: Path) -> Any:
     if not is_file(path):
         raise InputError(f"There is no file {path}.")
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path} is larger than {MAX_BYTES:,} bytes, the limit. Split it.")
     try:
-        content = json.loads(path.read_bytes())
+        return json.loads(path.read_bytes())
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not valid JSON: {error}.") from None
+
+
+def open_coco(path: Path) -> Coco:
+    content = read_json(path)
     if not (isinstance(content, dict) and "images" in content):
         raise InputError(f"{path} is not a COCO data set: it has no list of 'images'.")
     entries = _by_id(path, _section(path, content, "images", ("id", "file_name")), "image")

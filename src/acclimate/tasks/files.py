@@ -95,13 +95,17 @@ class TaskFiles:
             raise InputError(f"{path} holds no {self.unit}s.")
         return examples
 
+    def labellable(self, examples: Examples) -> int:
+        """How many of them could have a label. A blank line, say, cannot."""
+        return len(examples.y)
+
     def lesson(self, sources: Sequence[Examples], target: Examples, *, learn_all: bool) -> Lesson:
         """Some target labels are learned from. A label on every example is for scoring, unless `learn_all`."""
         if bare := [source.path for source in sources if not source.labelled]:
             raise InputError(f"{bare[0]} holds no labels, and a source needs them.")
         X, y = joined([source.X for source in sources]), joined([source.y for source in sources])
         labelled = target.labelled
-        if len(labelled) == len(target.y) and not learn_all:
+        if labelled and len(labelled) == self.labellable(target) and not learn_all:
             note = f"Every target {self.unit} has a label, so none was learned from: they give the true scores."
             return Lesson(X=X, y=y, target={"X_target": target.X}, scored=labelled, notes=[note])
         given = {"X_target": target.X, "y_target": target.y if labelled else None}
