@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -20,7 +21,7 @@ from acclimate.tasks.recommendation.metrics import rating_metrics
 from acclimate.tasks.recommendation.model import Model, state_of
 from acclimate.tasks.recommendation.ratings import ITEMS, NAMES, SIDES, USERS, Domains, Ratings, exact, pair_frame
 from acclimate.tasks.recommendation.source import Source
-from acclimate.tasks.recommendation.validation import Fit, Validation, cold_shares_to_serve
+from acclimate.tasks.recommendation.validation import ENOUGH_TO_REFUSE, Fit, Validation, cold_shares_to_serve
 
 SHARED = {"both": SIDES, "users": (USERS,), "items": (ITEMS,)}
 MOST_FACTORS = 256
@@ -115,19 +116,31 @@ class Recommender(TaskEstimator):
     def _factorise(self, domains: Domains, learned: Ratings, seed: int) -> tuple[Factors, Choice]:
         factoriser = Factoriser(factors=self.factors, sweeps=self.sweeps, seed=seed)
         ratings = learned.standardised(*learned.scale())
-        validation = Validation.carved(ratings, seed, cold_shares_to_serve(ratings, domains.asked, domains.source))
-        if not validation.folds:
+        carved = partial(Validation.carved, ratings, seed, cold_shares_to_serve(ratings, domains.asked, domains.source))
+        if not (validation := carved()).folds:
             self.note("There are too few ratings to validate on, so the usual settings were taken on trust.")
-        alone, errors = validation.penalties(factoriser, self.penalty, "target")
-        if len(domains.target) and self.strength and self.transfer != 0:
-            source = Source(ratings=self._unrated_in_target(domains), named=domains.named, factoriser=factoriser)
-            if options := self._options(source):
-                transfer = self._transfer(source, alone, learned.scale())
-                if chosen := self._validated(transfer, options, validation, errors, learned.scale()[1]):
-                    announce("Fitting all the ratings")
-                    chosen = replace(chosen, transfer=self.strength * chosen.transfer)
-                    return transfer.fit(ratings, chosen), chosen
-        return factoriser(ratings, alone), alone
+        alone, before = validation.penalties(factoriser, self.penalty, "target")
+        if not (len(domains.target) and self.strength and self.transfer != 0):
+            return factoriser(ratings, alone), alone
+        source = Source(ratings=self._unrated_in_target(domains), named=domains.named, factoriser=factoriser)
+        if not (options := self._options(source)):
+            return factoriser(ratings, alone), alone
+
+        transfer = self._transfer(source, alone, learned.scale())
+        chosen, after = self._best(transfer, options, validation)
+        helps = self.transfer is not None or not validation.folds or validation.shows_gain(before, after)
+        if not helps:
+            # A few heavy users can hide a real gain in one fold.
+            wider = carved(ENOUGH_TO_REFUSE)
+            rest = Validation(wider.folds[len(validation.folds) :])
+            before = np.append(before, rest.errors(factoriser, alone))
+            after = np.append(after, rest.errors(transfer.fit, chosen))
+            helps = wider.shows_gain(before, after)
+        if validation.folds:
+            self.note(_verdict(chosen.sides if helps else (), before, after, learned.scale()[1]))
+        announce("Fitting all the ratings")
+        chosen = replace(chosen, transfer=self.strength * chosen.transfer)
+        return (transfer.fit(ratings, chosen), chosen) if helps else (factoriser(ratings, alone), alone)
 
     def _unrated_in_target(self, domains: Domains) -> Ratings:
         """A source's word on a pair that the target rates would leak into validation."""
@@ -150,26 +163,11 @@ class Recommender(TaskEstimator):
             )
         return options
 
-    def _validated(
-        self, transfer: Transfer, options: list[tuple[int, ...]], validation: Validation, before: Array, spread: float
-    ) -> Choice | None:
-        """The best transfer, or None if the target alone does as well."""
+    def _best(self, transfer: Transfer, options: list[tuple[int, ...]], validation: Validation) -> tuple[Choice, Array]:
         fixed = {name: value for name in ("penalty", "transfer") if (value := getattr(self, name)) is not None}
         starts = [replace(start, sides=sides, **fixed) for sides in options for start in transfer.starts]
         ratios = {name: ratio for name, ratio in transfer.ratios.items() if name not in fixed}
-        chosen, after = validation.best(transfer.fit, starts, ratios, "Choosing how much to transfer")
-        if not validation.folds:
-            return chosen
-        evidence = (
-            f"RMSE on {len(after):,} validation ratings was {spread * np.sqrt(after.mean()):.3f} with it "
-            f"and {spread * np.sqrt(before.mean()):.3f} without"
-        )
-        if "transfer" not in fixed and not validation.shows_gain(before, after):
-            self.note(f"The source showed no clear gain, so it was not used: {evidence}.")
-            return None
-        through = str(_name_of(chosen.sides)).replace("both", "users and items")
-        self.note(f"The source was used through its {through}: {evidence}.")
-        return chosen
+        return validation.best(transfer.fit, starts, ratios, "Choosing how much to transfer")
 
     def _build(self, state: State) -> Model:
         return Model.of(state)
@@ -198,7 +196,9 @@ class Recommender(TaskEstimator):
                 "A model file does not say who rated what. Pass those pairs as rated=, or rated=[] to leave none out.",
                 stacklevel=2,
             )
-        lists = model.lists(pd.Series([users] if np.isscalar(users) else users), k, known)
+        if getattr(users, "ndim", 1) > 1:
+            raise InputError("users must be a list of ids, not a table. Pass its column of users.")
+        lists = model.lists(pd.Series([users] if np.isscalar(users) else list(users)), k, known)
         return lists.astype({"item": np.int64}) if self.state_["whole_items"] else lists
 
     def metrics(self, X: Any, y: Any, predictions: Any) -> dict[str, float]:
@@ -207,3 +207,13 @@ class Recommender(TaskEstimator):
 
 def _name_of(sides: tuple[int, ...]) -> str | None:
     return next((name for name, own in SHARED.items() if own == sides), None)
+
+
+def _verdict(sides: tuple[int, ...], before: Array, after: Array, spread: float) -> str:
+    through = " and ".join(f"{list(NAMES)[side]}s" for side in sides)
+    outcome = f"was used through its {through}" if sides else "showed no clear gain, so it was not used"
+    without, using = (spread * np.sqrt(errors.mean()) for errors in (before, after))
+    return (
+        f"The source {outcome}: RMSE on {len(after):,} validation ratings was {using:.3f} with it "
+        f"and {without:.3f} without."
+    )

@@ -142,7 +142,8 @@ class CoordinateFit:
             other = self.core @ self.axes[ITEMS] if side == USERS else self.core.T @ self.axes[USERS]
         curvature = solver.sums(side, solver.weights, np.sum(other**2, axis=0)).max()
         descent = solver.sums(side, solver.errors, other.T).T
-        aim = curvature * self.axes[side] + descent + self.pulls[side] * self.anchors[side]
-        left, _, right = np.linalg.svd(aim, full_matrices=False)
-        self.axes[side] = left @ right * aim.any(axis=0)
+        pull = self.pulls[side]
+        aim = (curvature * self.axes[side] + descent + pull * self.anchors[side]) / (curvature + pull)
+        squares, turn = np.linalg.eigh(aim @ aim.T)
+        self.axes[side] = turn / np.sqrt(squares) @ turn.T @ aim
         self._publish()

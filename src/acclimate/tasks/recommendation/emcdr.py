@@ -62,8 +62,8 @@ class EMCDR(Recommender):
             known, counts = source.knows(side), target.counts(side)
             # The share of an embedding that its ratings decide, and not its penalty.
             trust = known * counts / (counts + alone.penalty)
-            embeddings = (_embeddings(factors, side) for factors in (source.factors(side), own(target)))
-            return learned_map(*embeddings, trust, self.mapping, source.factoriser.seed).T * known
+            given, wanted = (_embeddings(factors, side) for factors in (source.factors(side), own(target)))
+            return learned_map(given, wanted, trust, self.mapping, source.factoriser.seed).T * known
 
         def plain(target: Ratings, choice: Choice) -> Factors:
             biases, vectors = list(own(target).biases), list(own(target).vectors)

@@ -67,6 +67,8 @@ class Choice:
     #: How many coordinates CST takes, and from what.
     rank: float = 0.0
     coordinates: str = ""
+    #: How far TIF draws in the ends of its intervals.
+    narrowing: float = 0.0
     sides: tuple[int, ...] = ()
 
     def priors(self) -> list[Prior]:
@@ -102,8 +104,9 @@ class Solver:
         return self._matrices[side] @ other
 
     def set_vectors(self, vectors: list[Array]) -> None:
-        self.errors += products(self.model.vectors, self.ratings.pairs) - products(vectors, self.ratings.pairs)
+        """Any offset is forgotten, until the mean is next fitted."""
         self.model.vectors = vectors
+        self.errors = self.aims - self.model.predict(self.ratings.pairs)
 
     def fit_mean(self) -> None:
         if self.offset is not None:

@@ -42,11 +42,13 @@ def held_out_scores(
     model: Any, X: Any, y: Any, X_target: pd.DataFrame, y_target: Array, held: Array
 ) -> dict[str, float]:
     """The scores of a model like this that never saw the `held` ratings, beside those of two that use no source."""
-    scores: dict[str, float] = {}
-    learned, pairs, ratings = np.where(held, np.nan, y_target), X_target[held], y_target[held]
-    for name, changes in {"": {}, "target only": {"strength": 0}, "biases only": {"strength": 0, "factors": 0}}.items():
-        found = (
-            clone(model).set_params(**changes).fit(X, y, X_target=X_target, y_target=learned).evaluate(pairs, ratings)
-        )
-        scores |= {f"rmse, {name}": found["rmse"]} if name else found
-    return scores
+
+    def scores(**changes: float) -> dict[str, float]:
+        other = clone(model).set_params(**changes)
+        other.fit(X, y, X_target=X_target, y_target=np.where(held, np.nan, y_target))
+        return other.evaluate(X_target[held], y_target[held])
+
+    alone, biases = scores(strength=0), scores(strength=0, factors=0)
+    # A model that left the source out must not be credited with a gain that a second fit finds in it.
+    own = scores() if model.chosen_["shared"] else alone
+    return own | {"target-only rmse": alone["rmse"], "biases-only rmse": biases["rmse"]}

@@ -86,8 +86,8 @@ class Domains:
         sides = [_numbered([ids_of(frames[0], name, "X_target"), ids_of(frames[1], name, "X")]) for name in NAMES]
         pairs, ids = np.array([codes for codes, _ in sides]), tuple(names for _, names in sides)
         shape = tuple(map(len, ids))
-        unrated = np.full(cut, np.nan)
-        target = Ratings(pairs[:, :cut], *[unrated if y_target is None else exact(y_target, "y_target")] * 2, shape)
+        known = np.full(cut, np.nan) if y_target is None else exact(y_target, "y_target")
+        target = Ratings(pairs[:, :cut], known, known, shape)
         source = Ratings(pairs[:, cut:], *intervals(y, place_in("y")), shape)
         if np.isnan(source.low).all():
             raise InputError("y holds no ratings, and a source needs them. Give a click or a purchase the rating 1.")

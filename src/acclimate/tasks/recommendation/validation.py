@@ -15,6 +15,8 @@ from acclimate.tasks.recommendation.ratings import SIDES, USERS, Ratings
 FOLDS = 5
 #: Folds are used until they hold this many ratings.
 ENOUGH = 2000
+#: Before a source is turned down, it is judged on up to this many.
+ENOUGH_TO_REFUSE = 20_000
 FEWEST = 10
 #: A step must lower the mean squared error, of ratings of unit spread, by this much.
 LEAST_GAIN = 2e-4
@@ -62,11 +64,11 @@ class Validation:
     folds: list[tuple[Ratings, Ratings]]
 
     @classmethod
-    def carved(cls, ratings: Ratings, seed: int, cold: Sequence[float] = (0, 0)) -> "Validation":
+    def carved(cls, ratings: Ratings, seed: int, cold: Sequence[float] = (0, 0), enough: int = ENOUGH) -> "Validation":
         numbers, folds = fold_numbers(ratings, cold, seed), list[tuple[Ratings, Ratings]]()
         for fold in range(FOLDS if len(ratings) >= FEWEST else 0):
             held = numbers == fold
-            if held.any() and not held.all() and sum(len(scored) for _, scored in folds) < ENOUGH:
+            if held.any() and not held.all() and sum(len(scored) for _, scored in folds) < enough:
                 folds.append((ratings.take(~held), ratings.take(held)))
         return cls(folds)
 
@@ -89,7 +91,7 @@ class Validation:
             start = best
             for step in (1 / ratio, ratio):
                 for steps in range(1, MOST_STEPS + 1):
-                    tried = replace(start, **{name: getattr(start, name) * step**steps})  # type: ignore[arg-type]
+                    tried = replace(start, **{name: getattr(start, name) * step**steps})
                     gain = errors(best).mean() - errors(tried).mean()
                     # Too high a penalty leaves no factors at all, so a level stretch below the start is crossed.
                     is_level = name == "penalty" and step < 1 and best is start and gain > -LEAST_GAIN
