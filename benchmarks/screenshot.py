@@ -1,4 +1,4 @@
-"""Remake docs/report.png, the top of the demo's report: python benchmarks/screenshot.py (needs Chromium and Pillow)."""
+"""Remake the README's picture of the demo's report: python benchmarks/screenshot.py (needs Chromium and Pillow)."""
 
 import os
 import shutil
@@ -24,7 +24,7 @@ def run_chromium(page: Path, *arguments: str) -> str:
 def main() -> None:
     from PIL import Image
 
-    picture = Path(__file__).resolve().parents[1] / "docs" / "report.png"
+    picture = Path(__file__).resolve().parents[1] / "docs" / "images" / "report.png"
     with tempfile.TemporaryDirectory() as folder:
         out, shot = Path(folder) / "demo", Path(folder) / "shot.png"
         subprocess.run(["acclimate", "demo", "--out", out], check=True)

@@ -2,6 +2,7 @@
 
 import os
 import re
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -11,7 +12,7 @@ import pytest
 import acclimate
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def blocks(page, language):
@@ -47,17 +48,25 @@ def test_command_examples_run(page, tmp_path):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_to_files(page):
-    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text(encoding="utf-8"))
-    assert not [target for target in targets if not (page.parent / target).exists()]
+def test_links_lead_to_files_and_headings(page):
+    for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+        target = page.parent / name if name else page
+        assert target.exists(), name
+        if anchor:
+            headings = re.findall(r"^#+ (.+)", target.read_text(encoding="utf-8"), flags=re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings], name
 
 
-def test_the_method_table_lists_every_method_as_it_declares_itself():
-    rows = []
-    for name, method in acclimate.methods().items():
-        facts = method.facts
-        tasks = "both" if len(facts.tasks) == 2 else facts.tasks[0]
-        name = f"deep.{name}" if method.extra else name
-        rows.append(f"| `{name}` | {facts.summary} | {facts.setting} | {facts.shift} | {tasks} | {facts.paper or ''} |")
-    table = "\n".join(rows)
-    assert table in (ROOT / "docs" / "methods.md").read_text(encoding="utf-8"), f"The table should read:\n{table}"
+def test_the_method_tables_list_every_method_as_it_declares_itself():
+    page = (ROOT / "docs" / "methods.md").read_text(encoding="utf-8")
+    current = runpy.run_path(str(ROOT / "docs" / "make_method_tables.py"))["current"](page)
+    assert current == page, "Run python docs/make_method_tables.py"
+    assert all(f"{name}` |" in page for name in [*acclimate.methods(), *acclimate.tasks.methods()])
+
+
+@pytest.mark.parametrize("script", sorted((ROOT / "examples").glob("*.py")), ids=lambda script: script.name)
+def test_example_scripts_draw_their_plots(script, tmp_path, monkeypatch):
+    pytest.importorskip("matplotlib").use("agg")
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path(str(script))
+    assert (tmp_path / f"{script.stem}.png").stat().st_size > 5000

@@ -1,3 +1,4 @@
+from . import bench as bench
 from . import deep as deep
 from . import distances as distances
 from . import selection as selection
@@ -47,5 +48,18 @@ from .shallow.spl import SPL as SPL
 from .shallow.tca import TCA as TCA
 from .shallow.tradaboost import TrAdaBoost as TrAdaBoost
 from .shallow.ulsif import ULSIF as ULSIF
+from .tasks.detection.d_adapt import DAdapt as DAdapt
+from .tasks.detection.da_detector import DADetector as DADetector
+from .tasks.detection.lsda import LSDA as LSDA
+from .tasks.keypoints.regda import RegDA as RegDA
+from .tasks.qa.qa_adapter import QAAdapter as QAAdapter
+from .tasks.recommendation.cst import CST as CST
+from .tasks.recommendation.emcdr import EMCDR as EMCDR
+from .tasks.recommendation.tif import TIF as TIF
+from .tasks.relations.relation_adapter import RelationAdapter as RelationAdapter
+from .tasks.segmentation.adaptsegnet import AdaptSegNet as AdaptSegNet
+from .tasks.text.adaptive_pretraining import AdaptivePretraining as AdaptivePretraining
+from .tasks.text.scl import SCL as SCL
+from .tasks.translation.translation_adapter import TranslationAdapter as TranslationAdapter
 
 __version__: str

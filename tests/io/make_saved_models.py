@@ -84,6 +84,8 @@ def models():
 def later_models():
     """Images, a fine-tuned encoder, and the automatic mode without its source or along an index."""
     (images, y), (new, _) = bars(rows=16, side=10), bars(1, rows=16, side=8)
+    wide, _ = bars(1, rows=16, side=10, offset=2)
+    yield "auto-edges", acclimate.AutoClassifier(adaptable=False, random_state=0).fit(images, y, X_target=wide), wide
     yield "deep-images", deep.DANN(width=4, epochs=1, random_state=0).fit(images, y, X_target=new), new
     (text, y), (new_text, _) = reviews(0), reviews(1)
     model = deep.SourceOnly(width=4, epochs=1, random_state=0).fit(text, y)

@@ -43,7 +43,9 @@ def _column(description: str) -> Any:
 
 
 def column_options(
-    label: Annotated[str | None, _column("What to predict. Default: the one column that the target lacks.")] = None,
+    label: Annotated[
+        str | None, _column("What to predict. Default: the one column that a target lacks, or for bench, label.")
+    ] = None,
     task: Annotated[
         TaskName | None,
         Option(metavar="NAME", help=f"{', '.join(TASKS)}. Default: one of the first two, by the labels."),
