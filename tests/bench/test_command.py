@@ -70,6 +70,15 @@ def test_an_id_is_not_learned_from_and_a_changed_cell_is_noticed(bench, folder):
     assert "Did 2 runs, and 2 had" in bench("--method", "CORAL", "--pair", "north:", "--ignore", "remark").stdout
 
 
+def test_a_new_domain_redoes_no_other(bench, folder):
+    for path in folder.iterdir():
+        pd.read_csv(path).assign(visits=np.arange(60) % 7, ward=["a", "b", "c"] * 20).to_csv(path, index=False)
+    bench("--method", "NoAdaptation")
+    new = pd.read_csv("sites/west.csv").assign(ward="d", extra=1.5).replace({"visits": {3: np.nan}})
+    new.to_csv("sites/east.csv", index=False)
+    assert "Did 6 runs, and 6 had" in bench("--method", "NoAdaptation").stdout
+
+
 def test_settings_reach_the_methods_that_have_them(bench):
     methods = ("--method", "CORAL(regularization=0.5, preprocess=none)", "--method", "coral", "--method", "SA")
     bench(*methods, "--set", "regularization=0.2", "--pair", "north:south")

@@ -3,6 +3,7 @@
 import shutil
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import acclimate
@@ -52,3 +53,15 @@ def test_texts_are_encoded_once_and_a_network_can_be_fine_tuned(reviews, text_ne
     assert len(encoded) == len({text for texts, _ in domains.values() for text in texts})
     tuned = acclimate.deep.DANN(encoder=text_network, fine_tune=True, epochs=1)
     assert benchmark(domains, tuned, seeds=1, pairs=[("books", None)]).runs["score"].notna().tolist() == [True] * 2
+
+
+def test_a_table_may_name_images_beside_other_columns(photographs, image_network):
+    for domain in ("dim", "bright"):
+        paths = [str(path.relative_to(photographs)) for path in sorted((photographs / domain).glob("*/*"))]
+        table = pd.DataFrame(
+            {"photo": [*paths[:-1], "gone.png"], "age": np.arange(24) % 5, "label": [0] * 12 + [1] * 12}
+        )
+        table.to_csv(photographs / f"{domain}.csv", index=False)
+    results = benchmark(photographs, "DomainScaling", label="label", seeds=1, encoder=image_network)
+    assert results.layout == "tables"
+    assert results.runs.query("method == 'DomainScaling'")["score"].tolist() == [1, 1]

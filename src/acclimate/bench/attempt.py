@@ -47,16 +47,15 @@ class Attempt:
         except ClusterError:
             raise
         except Exception as error:
-            return Answers(
-                error=str(error) if isinstance(error, AcclimateError) else f"{type(error).__name__}: {error}"
-            )
+            kind = "" if isinstance(error, AcclimateError) else f"{type(error).__name__}: "
+            return Answers(error=f"{kind}{error}")
         details = {"seconds": time.perf_counter() - started, "notes": model.notes_}
         if isinstance(model, Auto):
             details["estimate"] = float(model.estimate_.value)
-        if (not isinstance(model, Auto) or model.method) and (
-            lacks := [n for n in model.notes_ if n.endswith(NOT_ADAPTED)]
-        ):
-            return Answers(error=lacks[0].replace(NOT_ADAPTED, ".").replace("(y_target)", "(--target-labels)"))
+        is_blend = isinstance(model, Auto) and model.method is None
+        for sentence in () if is_blend else model.notes_:
+            if sentence.endswith(NOT_ADAPTED):
+                return Answers(error=sentence.replace(NOT_ADAPTED, ".").replace("(y_target)", "(--target-labels)"))
         return Answers(predictions, details)
 
 

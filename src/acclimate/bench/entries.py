@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, get_args
 
 import cloudpickle
 import joblib
@@ -73,9 +73,8 @@ def entries_for(methods: Methods, task: Task, encoder: Any, protocol: Protocol |
         (entry, plain) for entry, plain in zip(given, plains, strict=True) if entry is not baselines[plain.digest]
     ]
     rows = [*baselines.values(), *(entry for entry, _ in others)]
-    names = {
-        each: iter(distinct(row.name for row in rows if row.protocol == each)) for each in {r.protocol for r in rows}
-    }
+    # Within a table, each row has a name of its own.
+    names = {each: iter(distinct(row.name for row in rows if row.protocol == each)) for each in get_args(Protocol)}
     baselines = {digest: replace(row, name=next(names[row.protocol])) for digest, row in baselines.items()}
     return [
         *baselines.values(),

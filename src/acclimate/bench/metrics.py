@@ -1,5 +1,7 @@
 """Scores of predictions. This is the one place that reads the labels that are kept for scoring."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -30,13 +32,13 @@ def all_scores(task: Task, truth: Array, predicted: Array, groups: Array | None)
     return {metric: float(score) if np.isfinite(score) else None for metric, score in scores.items()}
 
 
-def _of_classes(truth: Array, predicted: Array, groups: Array | None) -> dict[Metric, float]:
+def _of_classes(truth: Array, predicted: Array, groups: Array | None) -> dict[Metric, Any]:
     """Means are over the classes that the target has."""
     numbers = pd.factorize(np.concatenate([truth.astype(object), predicted.astype(object)]))[0]
     true, answered = np.split(numbers, 2)
     right, rows = true == answered, np.bincount(true)
     hits, answers = np.bincount(true, right), np.bincount(answered, minlength=len(rows))[: len(rows)]
-    scores: dict[Metric, float] = {
+    scores: dict[Metric, Any] = {
         "accuracy": right.mean(),
         "class-mean": np.mean(hits / rows),
         "macro-f1": np.mean(2 * hits / (rows + answers)),
@@ -47,9 +49,9 @@ def _of_classes(truth: Array, predicted: Array, groups: Array | None) -> dict[Me
     return scores | {"worst-group": by_group.min(), "tenth-percentile": by_group.quantile(0.1)}
 
 
-def _of_values(truth: Array, predicted: Array, groups: Array | None) -> dict[Metric, float]:
+def _of_values(truth: Array, predicted: Array, groups: Array | None) -> dict[Metric, Any]:
     truth = truth.astype(float)
-    scores: dict[Metric, float] = {
+    scores: dict[Metric, Any] = {
         "mae": np.abs(predicted - truth).mean(),
         "rmse": np.sqrt(np.square(predicted - truth).mean()),
     }

@@ -1,41 +1,30 @@
 """Methods against each other on labelled domains, over seeds."""
 
 import os
-import warnings
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
-from contextvars import copy_context
-from dataclasses import dataclass, field, replace
-from functools import cache
-from importlib.metadata import version
-from numbers import Integral
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, get_args
 
-import joblib
 import numpy as np
 import pandas as pd
 
-from acclimate.bench.attempt import Answers, Attempt, Run
-from acclimate.bench.cases import Case, Pair, cases_of, chosen_pairs
+from acclimate.bench.cases import Pair, cases_of, chosen_pairs
 from acclimate.bench.content import Content, given_rows
-from acclimate.bench.entries import Entry, Methods, Protocol, entries_for
-from acclimate.bench.journal import Journal, Record
+from acclimate.bench.entries import Methods, Protocol, entries_for
+from acclimate.bench.journal import Journal
 from acclimate.bench.metrics import METRICS
 from acclimate.bench.results import Results, Scored
-from acclimate.bench.staging import Form, check_classes, stage
+from acclimate.bench.staging import check_classes
+from acclimate.bench.work import Work, plan
 from acclimate.core.checks import check_choice, check_number
-from acclimate.core.errors import InputError, NotAdaptedWarning
+from acclimate.core.errors import InputError
 from acclimate.core.labels import infer_task
-from acclimate.core.parallel import KILLED, as_finished, single_threaded_products, workers
-from acclimate.core.progress import announce, listening
 from acclimate.core.types import Task
 from acclimate.datasets.domain_set import DomainRows, DomainSet, Metric
 from acclimate.datasets.layouts import RUNS, read_domain_set
 
 MAX_RUNS = 1_000_000
-#: Workers are given cases together until their rows take this much memory here.
-WAVE_BYTES = 2**30
 
 
 def benchmark(
@@ -86,12 +75,8 @@ def benchmark(
     seeds, found = _seeds(seeds), _domain_set(data, roles)
     entries, chosen = entries_for(methods, found.task, encoder, protocol), chosen_pairs(found, pairs)
     metric = _metric(metric, found, chosen)
-    cases = [
-        case
-        for each in get_args(Protocol)
-        if any(e.protocol == each for e in entries)
-        for case in cases_of(each, chosen)
-    ]
+    protocols = [each for each in get_args(Protocol) if any(entry.protocol == each for entry in entries)]
+    cases = [case for each in protocols for case in cases_of(each, chosen)]
     cells = [(case, entry) for case in cases for entry in entries if entry.protocol == case.protocol]
     if len(cells) * len(seeds) > MAX_RUNS:
         raise InputError(f"That is {len(cells) * len(seeds):,} runs; the limit is {MAX_RUNS:,}. Choose some pairs.")
@@ -102,33 +87,27 @@ def benchmark(
     domains = {name: content.rows for name, content in contents.items()}
     for case in cases if found.task == "classification" else ():
         check_classes(case, domains, notes.append)
-    planned = _planned(cells, seeds, found, contents, target_labels)
+    planned = plan(cells, seeds, found, contents, target_labels)
 
     journal = _journal(out, data)
-    work = _Work(found, domains, journal, target_labels)
+    work = Work(found, domains, journal, target_labels)
     work.do([each for each in planned if not (done := journal.get(each.key)) or (retry_failed and done.get("error"))])
     scored = [
         Scored(each.case, each.entry, each.seed, work.lost.get(each.key) or journal.get(each.key) or {})
         for each in planned
     ]
     notes += _protocol_notes([domains[target] for _, target in chosen], max_rows, target_labels, found.task)
-    results = Results(
-        scored,
-        found.layout,
-        metric,
-        list(dict.fromkeys(notes)),
-        work.done,
-        len({each.key for each in planned}) - work.done,
-    )
+    reused = len({each.key for each in planned}) - work.done
+    results = Results(scored, found.layout, metric, list(dict.fromkeys(notes)), work.done, reused)
     if out is not None:
         results.save(out)
     return results
 
 
 def _seeds(seeds: Any) -> list[int]:
-    if isinstance(seeds, Integral) or not np.iterable(seeds) or not len(seeds):
+    if not (isinstance(seeds, Sequence | np.ndarray) and len(seeds)):
         check_number("seeds", seeds, low=1, high=MAX_RUNS, whole=True)
-        return list(range(seeds))  # type: ignore[call-overload]
+        return list(range(seeds))
     for seed in seeds:
         check_number("A seed", seed, low=0, whole=True)
     return list(dict.fromkeys(map(int, seeds)))
@@ -183,101 +162,3 @@ def _protocol_notes(targets: Sequence[DomainRows], max_rows: int | None, target_
         rows = f"{target_labels:,} target row{'s' * (target_labels > 1)}{' of each class' * (task != 'regression')}"
         notes.append(f"Methods that see the target also had the label of {rows}. No such row was scored.")
     return notes
-
-
-@dataclass(frozen=True)
-class _Planned:
-    case: Case
-    entry: Entry
-    seed: int
-    #: Of everything that the result depends on.
-    key: str
-
-
-def _planned(
-    cells: Sequence[tuple[Case, Entry]],
-    seeds: Sequence[int],
-    data: DomainSet,
-    contents: Mapping[str, Content],
-    labels: int,
-) -> list[_Planned]:
-    networks = cache(lambda name, encoders: contents[name].networks(encoders, data.text))
-    common, planned = [version("acclimate"), data.task, list(data.keep), list(data.text)], []
-    for case, entry in cells:
-        rows = [(contents[name].digest, networks(name, entry.encoders)) for name in (*case.sources, case.target)]
-        digest = joblib.hash(repr([common, entry.digest, rows, labels * (case.protocol != "generalisation")]), "sha1")
-        planned += [_Planned(case, entry, seed, f"{digest}-{seed}") for seed in seeds]
-    return planned
-
-
-@dataclass
-class _Work:
-    data: DomainSet
-    domains: Mapping[str, DomainRows]
-    journal: Journal
-    target_labels: int
-    done: int = 0
-    total: int = 0
-    #: Runs that killed their workers. That may be the cluster's doing, so they are not kept.
-    lost: dict[str, Record] = field(default_factory=dict)
-
-    def do(self, planned: Sequence[_Planned]) -> None:
-        # The automatic mode's two rows are one run, which goes under the name of the later.
-        distinct = {each.key: each for each in planned}
-        groups: dict[tuple[Case, Form], list[_Planned]] = {}
-        for each in distinct.values():
-            groups.setdefault((each.case, Form.of(each.entry)), []).append(each)
-        self.total, size = len(distinct), 0
-        wave: list[tuple[_Planned, Run]] = []
-        for (case, form), group in groups.items():
-            try:
-                with self._progress(case.title):
-                    staged = stage(case, form, self.data, self.domains)
-            except InputError as error:
-                for each in group:
-                    self._keep(each, {"error": str(error)})
-                continue
-            runs = [(each, Run.of(each.entry, each.seed, self.data, staged, self.target_labels)) for each in group]
-            # The files and the encoders' cache are here. The automatic mode sends its members to the workers itself.
-            if not workers() or (form.is_auto and staged.media):
-                self._here(runs)
-                continue
-            wave, size = wave + runs, size + staged.size
-            if size > WAVE_BYTES:
-                self._on_workers(wave)
-                wave, size = [], 0
-        if wave:
-            self._on_workers(wave)
-
-    def _here(self, runs: Sequence[tuple[_Planned, Run]]) -> None:
-        for each, run in runs:
-            # With one thread's arithmetic, as on a worker, so that the scores are the same.
-            with self._progress(f"{each.entry.name}, {each.case.title}"), single_threaded_products():
-                with warnings.catch_warnings(action="ignore", category=NotAdaptedWarning):
-                    answers = run.attempt.run()
-                self._keep(each, run.record(answers))
-
-    def _on_workers(self, runs: Sequence[tuple[_Planned, Run]]) -> None:
-        killed = Answers(error=KILLED)
-        announce("Running on the workers", self.done, self.total)
-        with closing(as_finished(Attempt.run, [run.attempt for _, run in runs], if_killed=killed)) as finished:
-            for place, answers in finished:
-                each, run = runs[place]
-                if answers is killed:
-                    self.lost[each.key], self.done = run.record(answers), self.done + 1
-                else:
-                    self._keep(each, run.record(answers))
-                announce("Running on the workers", self.done, self.total)
-
-    def _keep(self, each: _Planned, record: Record) -> None:
-        about = {"method": each.entry.name, **vars(each.case), "seed": each.seed}
-        self.journal.add(each.key, about | record)
-        self.done += 1
-
-    @contextmanager
-    def _progress(self, title: str) -> Iterator[None]:
-        """Show a fit's own stages under the count of runs."""
-        outer = copy_context()
-        announce(title, self.done, self.total)
-        with listening(lambda stage, *_: outer.run(announce, f"{title}: {stage}", self.done, self.total)):
-            yield

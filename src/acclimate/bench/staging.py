@@ -1,9 +1,8 @@
 """One case's rows as a kind of method takes them. They are encoded once, for all such methods and seeds."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,6 +13,7 @@ from acclimate.bench.cases import Case
 from acclimate.bench.content import as_encoded, media_kinds
 from acclimate.bench.entries import Entry
 from acclimate.core.errors import InputError, listed
+from acclimate.core.labels import real_values
 from acclimate.core.pixels import Shape, common_shape, is_image, resized, row_shape
 from acclimate.core.problem import stack_rows
 from acclimate.core.steps import row_blocks
@@ -51,8 +51,14 @@ class Staged:
     shown: DomainRows | None
     test: DomainRows
     #: The kinds of the columns that are still text or images.
-    media: frozenset[str]
-    notes: tuple[str, ...]
+    media: frozenset[str] = frozenset()
+    notes: tuple[str, ...] = ()
+
+    def mapped(self, change: Callable[[DomainRows, str], DomainRows]) -> "Staged":
+        """`change` gets some rows and the name of their side."""
+        source, test = change(self.source, "source"), change(self.test, "target")
+        shown = test if self.shown is self.test else self.shown and change(self.shown, "target")
+        return replace(self, source=source, shown=shown, test=test)
 
     @property
     def size(self) -> int:
@@ -65,31 +71,31 @@ def stage(case: Case, form: Form, data: DomainSet, domains: Mapping[str, DomainR
     parts = [_learned_from(domains[name]) for name in case.sources]
     *parts, target = _alike([*parts, domains[case.target]], form, notes.append)
     source, (shown, test) = _pooled(parts, case), _shown_and_scored(target)
-    is_unseen = case.protocol == "generalisation"
-    media: set[str] = set()
+    staged = Staged(source, None if case.protocol == "generalisation" else shown, test)
     if isinstance(source.X, pd.DataFrame):
-        # An unseen target has no say in the columns, or in how they are encoded.
-        seen = source.X[:0] if is_unseen else shown.X
-        columns = list(source.X.columns)
-        is_apart = form.is_heterogeneous and not set(columns) <= set(seen.columns)
-        if not (form.is_auto or is_apart):
-            y = source.y.astype(float) if data.task == "regression" else pd.factorize(source.y)[0]
-            keep = [name for name in (*data.keep, *data.text) if name in columns]
-            without, said = screen_columns(source.X, seen, y, (), keep)
-            columns, notes = [name for name in columns if name not in without], notes + said
-        if not is_apart and (is_unseen or not form.is_auto):
-            source, shown, test = _each(
-                lambda rows: replace(rows, X=rows.X.reindex(columns=columns)), source, shown, test
-            )
-        media = set(media_kinds(source.X, seen, data.text).values())
-        if media and not (form.is_auto or form.is_fine_tuned or is_apart):
-            encoder = fit_encoder(source.X, seen, (), Media(form.encoders, data.text, notes.append, both=False))
-            source = _encoded(source, encoder, "source", notes.append)
-            shown, test = _each(
-                lambda rows: _encoded(rows, encoder, "target", notes.append), test if is_unseen else shown, test
-            )
-            media = set()
-    return Staged(source, None if is_unseen else shown, test, frozenset(media), tuple(dict.fromkeys(notes)))
+        staged = _from_tables(staged, form, data, notes.append)
+    return replace(staged, notes=tuple(dict.fromkeys(notes)))
+
+
+def _from_tables(staged: Staged, form: Form, data: DomainSet, note: Note) -> Staged:
+    """Without ids and the like, and with text and images in numbers, unless the method sees to that."""
+    X, y = staged.source.X, staged.source.y
+    # An unseen target has no say in the columns, or in how they are encoded.
+    seen, columns = staged.shown.X if staged.shown else X[:0], list(X.columns)
+    as_given = form.is_auto or (form.is_heterogeneous and not set(columns) <= set(seen.columns))
+    if not as_given:
+        numbers = real_values(y, "y") if data.task == "regression" else pd.factorize(y)[0]
+        without, said = screen_columns(X, seen, numbers, (), [name for name in (*data.keep, *data.text) if name in X])
+        columns = [name for name in columns if name not in without]
+        for sentence in said:
+            note(sentence)
+    if not (as_given and staged.shown):
+        staged = staged.mapped(lambda rows, _: replace(rows, X=rows.X.reindex(columns=columns)))
+    media = frozenset(media_kinds(staged.source.X, seen, data.text).values())
+    if not media or as_given or form.is_fine_tuned:
+        return replace(staged, media=media)
+    encoder = fit_encoder(staged.source.X, seen, (), Media(form.encoders, data.text, note, both=False))
+    return staged.mapped(lambda rows, side: _encoded(rows, encoder, side, note))
 
 
 def check_classes(case: Case, domains: Mapping[str, DomainRows], note: Note) -> None:
@@ -108,11 +114,6 @@ def check_classes(case: Case, domains: Mapping[str, DomainRows], note: Note) -> 
 
 def _labels(rows: DomainRows, mask: Array | None) -> Array:
     return rows.y[pd.notna(rows.y) & (True if mask is None else mask)]
-
-
-def _each(change: Any, *parts: DomainRows) -> list[DomainRows]:
-    changed = {key: change(rows) for key, rows in {id(rows): rows for rows in parts}.items()}
-    return [changed[id(rows)] for rows in parts]
 
 
 def _within(rows: DomainRows, mask: Array | None) -> DomainRows:

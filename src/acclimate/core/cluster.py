@@ -114,17 +114,20 @@ def on_cluster(address: Any) -> Iterator[None]:
 def _connected(address: Any) -> Any:
     try:
         from distributed import Client
+        from distributed.comm import get_address_host
     except ImportError as error:
         raise MissingExtraError("A cluster", "cluster") from error
-    if address == "":  # Dask would take it for no address, and start a cluster of its own.
-        raise ClusterError("The cluster's address is empty. Give one such as tcp://10.0.0.5:8786.")
     announce("Connecting to the cluster")
     try:
+        # Dask would take an empty address for none, and start a cluster of its own.
+        if not (hasattr(address, "scheduler_address") or (address and get_address_host(address))):
+            raise ValueError("it names no host")
         return Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except OSError:
         raise ClusterError(f"No Dask scheduler answers at {address}. Check the address, and that it runs.") from None
     except (TypeError, ValueError, RuntimeError) as error:
-        raise ClusterError(f"{address!r} is not an address such as tcp://10.0.0.5:8786 ({error}).") from None
+        cause = str(error).rstrip(".")
+        raise ClusterError(f"{address!r} cannot be used: {cause}. An address is like tcp://10.0.0.5:8786.") from None
 
 
 def _check_workers(client: Any) -> None:

@@ -21,6 +21,7 @@ from acclimate.io.table import Reading, Table
 
 SUFFIXES = (".csv", ".tsv", ".npz", ".mat", *PARQUET, *WORKBOOKS)
 COMPRESSED = (".gz", ".bz2", ".xz")
+MAX_DOMAINS = 1000
 
 
 def data_files(folder: Path) -> list[Path]:
@@ -92,6 +93,8 @@ def _split(source: Source, file_name: str) -> dict[str, DomainRows]:
     numbers, names = pd.factorize(source.domains)
     if unnamed := int((numbers < 0).sum()):
         raise InputError(f"The column that --domain names is empty in {unnamed:,} rows.")
+    if len(names) > MAX_DOMAINS:
+        raise InputError(f"There are {len(names):,} domains; the limit is {MAX_DOMAINS:,}. Check --domain.")
     parts = {str(name): whole.take(np.flatnonzero(numbers == number)) for number, name in enumerate(names)}
     if not isinstance(X, pd.DataFrame):
         return parts

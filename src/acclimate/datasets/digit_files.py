@@ -92,7 +92,8 @@ def read_digits(folder: Path) -> DomainSet | None:
         train, test = (_checked(read, [files[file] for file in names], name) for read, names in parts)
         is_train = np.arange(len(train[1]) + len(test[1])) < len(train[1])
         with parsing(found[-1], name.upper()):
-            domains[name] = DomainRows(*map(np.concatenate, zip(train, test, strict=True)), is_train, ~is_train)
+            X, y = map(np.concatenate, zip(train, test, strict=True))
+        domains[name] = DomainRows(X, y, is_train, ~is_train)
     return DomainSet(domains=domains, layout="Digits") if domains else None
 
 

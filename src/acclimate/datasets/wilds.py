@@ -146,7 +146,8 @@ def _poverty(path: Path) -> DomainSet:
         grids.append(_band_means(path.parent / "images" / f"landsat_poverty_img_{row}.npz"))
     wealth = table["wealthpooled"].astype(float).to_numpy()
     rows = DomainRows(np.array(grids), wealth, domains=countries, groups=_groups(table["urban"]))
-    domains, folds = {}, list(POVERTY_FOLDS)
+    domains: dict[str, DomainRows] = {}
+    folds = list(POVERTY_FOLDS)
     for fold, following in zip(folds, [*folds[1:], folds[0]], strict=True):
         test, val = (np.isin(countries, POVERTY_FOLDS[each]) for each in (fold, following))
         masks = {"train": ~(test | val), "val": val, "test": test}
