@@ -66,7 +66,13 @@ def main():
         report(runs, tests)
 
 
+def straightened(texts):
+    """BLEU takes a word with a curly apostrophe for another word than that with a straight one."""
+    return [text.replace("\u2019", "'") for text in texts]
+
+
 def report(runs, tests):
+    """p is for the difference from the source-only row's BLEU, by sacreBLEU's paired bootstrap."""
     scores = {
         name: [translation_scores(each, list(test.fr)) for each, test in zip(written, tests, strict=True)]
         for name, (written, _) in runs.items()
@@ -74,12 +80,13 @@ def report(runs, tests):
     systems = [(name, written[0]) for name, (written, _) in runs.items()]
     paired = PairedTest(systems, {"BLEU": BLEU()}, [list(tests[0].fr)], test_type="bs")()[1]["BLEU"]
     low, high = (scores[name][0]["BLEU"][0] for name in ("Source only", "Target-trained"))
-    header("Row", "BLEU", "chrF", "Gap closed", "p", "General BLEU", "General chrF", "Seconds")
+    header("Row", "BLEU", "chrF", "Gap closed", "p", "BLEU, one apostrophe", "General BLEU", "General chrF", "Seconds")
     for (name, (own, general)), test in zip(scores.items(), paired, strict=True):
         shown = [f"{each[metric][0]:.1f}" for each in (own, general) for metric in ("BLEU", "chrF")]
         closed = (own["BLEU"][0] - low) / (high - low) if high > low else np.nan
         p = "" if test.p_value is None else f"{test.p_value:.3f}"
-        row(name, *shown[:2], f"{closed:.0%}", p, *shown[2:], round(runs[name][1]))
+        plain = translation_scores(straightened(runs[name][0][0]), straightened(tests[0].fr))["BLEU"][0]
+        row(name, *shown[:2], f"{closed:.0%}", p, f"{plain:.1f}", *shown[2:], round(runs[name][1]))
     print(*(f"{metric}: {signature}" for metric, (_, signature) in own.items()), sep="\n")
 
 

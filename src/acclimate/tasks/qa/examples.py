@@ -1,7 +1,7 @@
 """Questions, passages and answers in the forms that people have them, checked and made alike."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any, TypeAlias
@@ -85,7 +85,7 @@ def given_answers(label: Any) -> list[tuple[str, Any]] | None:
         text, start = label.get("text", label.get("answer")), label.get("answer_start")
         if not pd.api.types.is_list_like(text):
             return _one_answer(text, start)
-        starts = list(start) if pd.api.types.is_list_like(start) else [None] * len(text)
+        starts = list(start) if isinstance(start, Iterable) else [None] * len(text)
         if len(starts) != len(text):
             raise InputError(f"there are {len(text)} answers, but {len(starts)} starts")
         label = [{"text": each, "answer_start": at} for each, at in zip(text, starts, strict=True)]

@@ -1,7 +1,6 @@
-"""SQuAD's JSON, or a table of questions, contexts and answers."""
+"""SQuAD's JSON, a table of questions, contexts and answers, or a text file with a passage a line."""
 
-import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,8 +11,10 @@ from acclimate.core.errors import InputError
 from acclimate.core.types import ColumnKind
 from acclimate.io.files import notes_on
 from acclimate.io.results import PREDICTIONS
-from acclimate.tasks.files import Examples, Layout, Lesson, TaskFiles
+from acclimate.tasks.coco import read_json, write_json
+from acclimate.tasks.files import Examples, Layout, TaskFiles
 from acclimate.tasks.language import Place
+from acclimate.tasks.lines import is_plain_text, read_lines
 from acclimate.tasks.qa.examples import checked_examples
 from acclimate.tasks.tables import Sheet, write_rows
 
@@ -40,27 +41,31 @@ class QAFiles(TaskFiles):
 
     def read(self, path: Path, layout: Layout) -> Examples:
         """`X` has the columns id, question and context. A passage alone has an empty question."""
-        sheet = None if path.suffix.lower() == ".json" else Sheet.open(path, layout)
-        rows, labels, place = _table_rows(sheet) if sheet else _squad_rows(path)
+        sheet = None
+        if path.suffix.lower() == ".json":
+            rows, labels, place = _squad_rows(path)
+        elif is_plain_text(path, layout):
+            rows = [{"id": None, "context": line} for line in read_lines(path, layout) if line.strip()]
+            labels, place = [None] * len(rows), lambda at: f"{path}, passage {at + 1}"
+        else:
+            rows, labels, place = _table_rows(sheet := Sheet.open(path, layout))
         examples = checked_examples(rows, labels, place)
         X = pd.DataFrame([(each.question, each.context) for each in examples], columns=["question", "context"])
         X.insert(0, "id", _distinct_ids(rows, X, place))
         notes = notes_on(sheet.table) if sheet else []
+        if not any(X["question"]):
+            advice = " If it has some, name their column with --column question=NAME." * bool(sheet)
+            notes.append(f"{path.name} has no questions, so there is nothing in it to answer.{advice}")
         return Examples(path=path, X=X, y=[each.answers for each in examples], origin=sheet, notes=notes)
 
-    def lesson(self, sources: Sequence[Examples], target: Examples, *, learn_all: bool) -> Lesson:
-        """A passage alone needs no answer, so it does not make the target partly answered."""
-        lesson = super().lesson(sources, target, learn_all=learn_all)
-        if learn_all or not 0 < len(target.labelled) == (target.X["question"] != "").sum():
-            return lesson
-        note = "Every target question has an answer, so none was learned from: they give the true scores."
-        return replace(lesson, target={"X_target": target.X}, scored=target.labelled, notes=[note])
+    def labellable(self, examples: Examples) -> int:
+        return sum(map(bool, examples.X["question"]))
 
     def write(self, path: Path, examples: Examples, predictions: Any, model: Any) -> None:
         X = examples.X
         if path.suffix == ".json":
             answers = {name: text for name, asked, text in zip(X.id, X.question, predictions, strict=True) if asked}
-            path.write_text(json.dumps(answers, indent=1) + "\n", encoding="utf-8")
+            write_json(path, answers)
             return
         added = {"prediction": predictions, "prediction_start": [answer.start for answer in predictions]}
         if examples.origin:
@@ -111,12 +116,7 @@ def _squad_rows(path: Path) -> tuple[list[dict[str, Any]], list[Any], Place]:
 
 
 def _paragraphs(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
-    if not path.is_file():
-        raise InputError(f"There is no file {path}.")
-    try:
-        content = json.loads(path.read_bytes())
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{path} is not JSON: {error}.") from None
+    content = read_json(path)
     articles = _records(content if isinstance(content, dict) else {"data": content}, "data", str(path))
     for number, article in enumerate(articles, 1):
         place = f"{path}, article {number}"

@@ -26,8 +26,8 @@ from acclimate.tasks.qa.files import QAFiles
 from acclimate.tasks.qa.metrics import answer_scores
 from acclimate.tasks.qa.questions import cloze_questions, generator_input, picked_answers
 from acclimate.tasks.qa.reader import Reader, Window
+from acclimate.tasks.seq2seq import RELATIVE_RATE, Seq2Seq
 from acclimate.tasks.trained import TrainedTask, set_weights, weights_of
-from acclimate.tasks.translation.seq2seq import RELATIVE_RATE, Seq2Seq
 
 NETWORK = "distilbert/distilbert-base-cased-distilled-squad"
 EPOCHS, BATCH_SIZE, LEARNING_RATE = 2, 16, 1e-4
@@ -91,9 +91,7 @@ class QAAdapter(TrainedTask):
         with self._seeded(seed) as processes:
             reader = Reader(network, self.trained_layers, self.window, processes.device)
             if reader.is_new:
-                self.note(
-                    "The network had not been trained to answer. It needs many examples, and more trained_layers."
-                )
+                self.note("The network is new to answering. It needs many examples, and more trained_layers.")
             windows = {"source": reader.windows(source), "labelled": reader.windows(_labelled(target))}
             if not any(window.label[0] for window in windows["source"]):
                 raise InputError(f"No source answer fits into a window of {reader.window} tokens. Raise window.")
@@ -126,9 +124,8 @@ class QAAdapter(TrainedTask):
         ]
         rng, answered = np.random.default_rng(seed), [example for example in source if example.answers]
         written = picked_answers(passages, min(most, PER_PASSAGE * len(passages)), rng)
-        if written and self.generator is None:
-            written = cloze_questions(written, answered, rng)
-        elif written:
+        written = cloze_questions(written, answered, rng)
+        if written and self.generator is not None:
             written = self._generated(written, answered, processes, seed)
         generated = reader.windows(written)
         unasked = [window for window in generated if written[window.example].context not in have_questions]
@@ -139,6 +136,7 @@ class QAAdapter(TrainedTask):
     def _generated(
         self, picked: list[Example], source: list[Example], processes: Processes, seed: int
     ) -> list[Example]:
+        """The generator's questions in place of the cloze ones, wherever it writes any."""
         writer = Seq2Seq(Pretrained.named(self.generator), self.trained_layers, processes.device)
 
         def cut(texts: list[str], *, outputs: bool = False) -> list[Any]:
@@ -164,7 +162,7 @@ class QAAdapter(TrainedTask):
             rates=writer.rates(),
         )
         questions = writer.write(cut(list(map(generator_input, picked))), "Writing questions", most=QUESTION_TOKENS)
-        return [replace(example, question=text) for example, text in zip(picked, questions, strict=True) if text]
+        return [replace(each, question=text or each.question) for each, text in zip(picked, questions, strict=True)]
 
     def _learn(
         self, reader: Reader, windows: dict[str, list[Window]], steps: int, processes: Processes, seed: int
@@ -175,17 +173,16 @@ class QAAdapter(TrainedTask):
             for stream, (name, own) in enumerate(windows.items())
             if own
         }
-        weights = {
-            "source": 1.0,
-            "labelled": self.strength * min(MOST_WEIGHT * len(windows["labelled"]) / len(windows["source"]), 1),
-            "generated": self.strength * self.generated_answers,
+        weights = {"source": 1.0} | {
+            name: self.strength * weight * min(MOST_WEIGHT * len(windows[name]) / len(windows["source"]), 1)
+            for name, weight in (("labelled", 1), ("generated", self.generated_answers))
         }
         processes.seed(seed, 1)
         judge = discriminator(reader.head.in_features).to(processes.device)
         parts = nn.ModuleDict({"reader": reader.model, "discriminator": judge})
 
         def losses(moment: Moment) -> Losses:
-            batch = {name: take(windows[name], cycle.at(moment)) for name, cycle in cycles.items()}
+            batch = {name: take(windows[name], cycle.at(moment).tolist()) for name, cycle in cycles.items()}
             states = {name: reader.states(own) for name, own in batch.items()}
             terms = {
                 f"{name} answers": weight * reader.loss(states[name][0], batch[name])

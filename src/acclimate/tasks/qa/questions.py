@@ -22,20 +22,24 @@ _SENTENCE_END = re.compile(r"[.!?]\s|[\n\u3002]")
 
 def picked_answers(passages: Sequence[str], count: int, rng: np.random.Generator) -> list[Example]:
     """Up to `count` names, numbers and runs of uncommon words, spread evenly over the passages, with no questions."""
-    counts = Counter(word.lower() for passage in passages for word in _WORD.findall(passage) if word[0].isalnum())
-    ranked = counts.most_common()
-    before = np.cumsum([0, *(times for _, times in ranked)])
-    common = {
-        word
-        for (word, times), sum_ in zip(ranked, before, strict=False)
-        if times > 1 and sum_ < COMMON_SHARE * before[-1]
-    }
+    common = _common_words(passages)
     examples = []
     for at in rng.permutation(len(passages))[:count]:
         spans = list(_candidates(passages[at], common))
         for chosen in rng.permutation(len(spans))[: max(count // len(passages), 1)]:
             examples.append(Example("", passages[at], (Answer.cut_from(passages[at], *spans[chosen]),)))
     return examples
+
+
+def _common_words(passages: Sequence[str]) -> set[str]:
+    counts = Counter(word.lower() for passage in passages for word in _WORD.findall(passage) if word[0].isalnum())
+    common, left = set(), COMMON_SHARE * counts.total()
+    for word, times in counts.most_common():
+        if left <= 0 or times == 1:
+            break
+        common.add(word)
+        left -= times
+    return common
 
 
 def _candidates(passage: str, common: set[str]) -> Iterator[tuple[int, int]]:
@@ -65,7 +69,7 @@ def generator_input(example: Example) -> str:
 
 
 def cloze_questions(picked: Sequence[Example], source: Sequence[Example], rng: np.random.Generator) -> list[Example]:
-    """The words around each answer, made as long as a source question with the same kind of answer, and opened alike."""
+    """The words around each answer, with the length and first word of a source question about that kind of answer."""
     patterns = defaultdict(list)
     for example in source:
         patterns[_kind(around(example)[1])].append(example)
@@ -73,7 +77,7 @@ def cloze_questions(picked: Sequence[Example], source: Sequence[Example], rng: n
     for example in picked:
         before, answer, after = around(example)
         like = patterns[_kind(answer)] or source
-        pattern = like[rng.integers(len(like))].question
+        pattern = like[int(rng.integers(len(like)))].question
         opening, *rest = pattern.split()
         left, right = ([word for word in side.split() if rng.random() > DROPPED] for side in (before, after))
         while len(left) + len(right) > max(len(rest), 1):

@@ -93,8 +93,8 @@ class Reader:
 
     def answers(self, examples: Sequence[Example], longest: int, *, abstains: bool) -> list[Answer]:
         """The best span of any window. If it `abstains`, none where every window likes "no answer" better."""
-        answers, best, against = [Answer()] * len(examples), *np.full((2, len(examples)), -np.inf)
-        against *= -1
+        answers = [Answer()] * len(examples)
+        best, against = np.full(len(examples), -np.inf), np.full(len(examples), np.inf)
         windows = sorted(self.windows(examples), key=lambda window: -len(window.ids))
         for done in range(0, len(windows), READ_TOGETHER):
             announce("Answering", done, len(windows))

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,24 +12,18 @@ from acclimate.core.errors import InputError, listed
 from acclimate.io.files import notes_on
 from acclimate.io.results import PREDICTIONS
 from acclimate.io.table import unnamed
-from acclimate.io.text import encoding_of, lines_of
-from acclimate.tasks.files import Examples, Layout, Lesson, TaskFiles, take
-from acclimate.tasks.language import Place, checked_texts
+from acclimate.tasks.files import Examples, Layout, Lesson, TaskFiles
+from acclimate.tasks.lines import PACKED, is_plain_text, read_lines
 from acclimate.tasks.tables import Sheet, write_rows
-from acclimate.tasks.translation.metrics import translation_scores
+from acclimate.tasks.translation.corpus import checked_pairs
+from acclimate.tasks.translation.metrics import signatures
 
 TEXT, TRANSLATION = "text", "translation"
 #: A code of two letters, perhaps with a region, that is no usual suffix of other files.
 _LANGUAGE = r"(?!(?:gz|xz|pq|py|sh|md|db)\b)[a-z]{2}(?:[-_][A-Za-z]{2,4})?|src|tgt|trg|source|target"
-_ENDING = r"(?:\.txt)?(?:\.gz|\.bz2|\.xz)?"
-#: A column's name of this many words is a sentence, so the table has no header.
-SENTENCE_WORDS = 4
-
-
-@dataclass(frozen=True)
-class Origin:
-    place: Place
-    sheet: Sheet | None = None
+_ENDING = rf"(?:\.txt)?{PACKED}"
+#: Four words, or a last mark, make a sentence and no column's name.
+_SENTENCE = re.compile(r"(\S+\s+){3}\S|[.!?\u3002]$")
 
 
 class TranslationFiles(TaskFiles):
@@ -43,84 +37,55 @@ class TranslationFiles(TaskFiles):
 
     def read(self, path: Path, layout: Layout) -> Examples:
         """`X` and `y` are series named after their columns or suffixes, which is how the languages are known."""
-        texts, translations, origin = (_read_lines if _is_lines(path, layout) else _read_table)(path, layout)
-        checked = checked_pairs(texts, translations, origin.place)
-        X, y = (
-            pd.Series(cells, name=given.name, dtype=object)
-            for cells, given in zip(checked, (texts, translations), strict=True)
-        )
-        X.attrs["place"] = _Shared(origin.place)
-        return Examples(path=path, X=X, y=y, origin=origin, notes=notes_on(origin.sheet.table) if origin.sheet else [])
+        sheet = None if _is_lines(path, layout) else Sheet.open(path, layout)
+        texts, translations = _from_table(sheet) if sheet else _from_lines(path, layout)
+        pairs = checked_pairs(texts, translations, place=sheet.place if sheet else lambda at: f"{path}, line {at + 1}")
+        X = pd.Series(pairs.sentences, name=texts.name, dtype=object)
+        y = pd.Series(pairs.translations, name=translations.name, dtype=object)
+        X.attrs["file"] = str(path)
+        return Examples(path=path, X=X, y=y, origin=sheet, notes=notes_on(sheet.table) if sheet else [])
 
     def settled(self, source: Path, layout: Layout) -> Layout:
         """The first source says which language is translated into which."""
         if _is_lines(source, layout):
             partner = _partner(source, layout)
-            names = [_language_of(source, layout), partner and _language_of(partner, layout)]
+            names = [_language_of(source, layout), _language_of(partner, layout) if partner else None]
         else:
             names = list(_column_names(Sheet.open(source, layout)))
         if names[1] is None and (wanted := layout.columns.get(TRANSLATION)):
             raise InputError(f"{source} has no translations under the name {wanted!r}.")
         return replace(layout, columns={role: name for role, name in zip(self.columns, names, strict=True) if name})
 
-    def lesson(self, sources: Sequence[Examples], target: Examples, *, learn_all: bool) -> Lesson:
-        """A blank line needs no translation, so it does not make the target partly translated."""
-        lesson = super().lesson(sources, target, learn_all=learn_all)
-        lesson.X.name, lesson.y.name = sources[0].X.name, sources[0].y.name
-        if learn_all or len(target.labelled) < sum(bool(text.strip()) for text in target.X) or not target.labelled:
-            return lesson
-        note = "Every target sentence has a translation, so none was learned from: they give the true scores."
-        return replace(lesson, target={"X_target": target.X}, scored=target.labelled, notes=[note])
+    def labellable(self, examples: Examples) -> int:
+        return sum(map(bool, examples.X))
 
-    def scores(self, examples: Examples, scored: Sequence[int], predictions: Any, model: Any) -> dict[str, float]:
-        scores = translation_scores(take(predictions, scored), list(take(examples.y, scored)))
-        examples.notes.extend(f"{name} has sacreBLEU's signature {mark}." for name, (_, mark) in scores.items())
-        return {name: score for name, (score, _) in scores.items()}
+    def lesson(self, sources: Sequence[Examples], target: Examples, *, learn_all: bool) -> Lesson:
+        lesson = super().lesson(sources, target, learn_all=learn_all)
+        lesson.X.name, lesson.y.name = sources[0].X.name, pd.Series(sources[0].y).name
+        marks = signatures(list(target.y)) if lesson.scored else {}
+        return replace(lesson, notes=[*lesson.notes, *(f"{name} is sacreBLEU's {marks[name]}." for name in marks)])
 
     def write(self, path: Path, examples: Examples, predictions: Any, model: Any) -> None:
         if path.suffix == ".txt":
             path.write_text("".join(" ".join(text.splitlines()) + "\n" for text in predictions), "utf-8", newline="")
-        elif sheet := examples.origin.sheet:
+        elif sheet := examples.origin:
             sheet.write_beside(path, {"prediction": predictions})
         else:
             write_rows(path, [examples.X.name or TEXT, "prediction"], zip(examples.X, predictions, strict=True))
 
 
-@dataclass(frozen=True)
-class _Shared:
-    """pandas copies a series' attributes deeply at each step, and this would copy the whole file."""
-
-    place: Place
-
-    def __deepcopy__(self, memo: object) -> "_Shared":
-        return self
-
-    def __call__(self, at: int) -> str:
-        return self.place(at)
-
-
-def checked_pairs(texts: Any, translations: Any, place: Place) -> tuple[list[str], list[str | None]]:
-    """The sentences, and each one's translation or None."""
-    sentences = checked_texts(texts, place, "sentence", may_be_empty=True)
-    given = checked_texts(translations, place, "translation", may_be_empty=True)
-    for at, (sentence, translation) in enumerate(zip(sentences, given, strict=True)):
-        if translation.strip() and not sentence.strip():
-            raise InputError(f"{place(at)}: there is a translation, but no sentence. Are the two sides out of step?")
-    return sentences, [translation.strip() or None for translation in given]
-
-
-def _read_table(path: Path, layout: Layout) -> tuple[pd.Series, pd.Series, Origin]:
-    sheet = Sheet.open(path, layout)
+def _from_table(sheet: Sheet) -> tuple[pd.Series, pd.Series]:
     text, translation = _column_names(sheet)
-    named = replace(sheet, layout=replace(layout, columns={TEXT: text, TRANSLATION: translation or "\0"}))
-    frame = named.frame({TEXT: "text", TRANSLATION: "text"}, optional=[TRANSLATION])
-    return frame[TEXT].rename(text), frame[TRANSLATION].rename(translation), Origin(sheet.place, sheet)
+    names = {TEXT: text} | ({TRANSLATION: translation} if translation else {})
+    frame = replace(sheet, layout=replace(sheet.layout, columns=names)).frame(dict.fromkeys(names, "text"))
+    frame = frame.reindex(columns=[TEXT, TRANSLATION])
+    return frame[TEXT].rename(text), frame[TRANSLATION].rename(translation)
 
 
 def _column_names(sheet: Sheet) -> tuple[str, str | None]:
     """Those that the user named. Else the first two, leaving out a column of ids."""
     table, given = sheet.table, sheet.layout.columns
-    if sheet.layout.reading.header is None and all(len(name.split()) >= SENTENCE_WORDS for name in table.header):
+    if sheet.layout.reading.header is None and all(map(_SENTENCE.search, table.columns)):
         raise InputError(
             f"{table.path} seems to have no header. Pass --no-header, or --header if its first row is one."
         )
@@ -150,13 +115,7 @@ def _language_of(path: Path, layout: Layout) -> str | None:
 
 
 def _is_lines(path: Path, layout: Layout) -> bool:
-    """A .txt file is a table only if its first line has a tab."""
-    if not path.is_file() or layout.reading.separator:
-        return False
-    if _split_name(path, layout):
-        return True
-    is_text = re.fullmatch(rf".+\.txt{_ENDING}|[^.]+", path.name, re.IGNORECASE)
-    return bool(is_text) and "\t" not in next(lines_of(path, encoding_of(path, layout.reading.encoding)), "")
+    return bool(path.is_file() and _split_name(path, layout)) or is_plain_text(path, layout)
 
 
 def _partner(path: Path, layout: Layout) -> Path | None:
@@ -168,26 +127,28 @@ def _partner(path: Path, layout: Layout) -> Path | None:
     names = (_split_name(other, layout) for other in sorted(path.parent.iterdir()) if other.is_file())
     others = {name[2]: name[0] for name in names if name and (name[1], name[3]) == (own[1], own[3])}
     del others[own[2]]
-    if len(others) > 1 and TRANSLATION not in layout.columns:
+    wanted = layout.columns.get(TRANSLATION, "")
+    # A table's heading, such as "French", names no file.
+    is_named = wanted in others or re.fullmatch(_LANGUAGE, wanted)
+    if len(others) > 1 and not is_named:
         raise InputError(
             f"Beside {path} lie {listed(list(others.values()))}. Say which holds its translations, as in "
             f"--column translation={next(iter(others))}."
         )
-    name = others.get(layout.columns.get(TRANSLATION) or next(iter(others), ""))
+    name = others.get(wanted if is_named else next(iter(others), ""))
     return path.with_name(name) if name else None
 
 
-def _read_lines(path: Path, layout: Layout) -> tuple[pd.Series, pd.Series, Origin]:
+def _from_lines(path: Path, layout: Layout) -> tuple[pd.Series, pd.Series]:
     def lines(file: Path) -> pd.Series:
-        found = list(lines_of(file, encoding_of(file, layout.reading.encoding)))
-        return pd.Series(found, name=_language_of(file, layout), dtype=object)
+        return pd.Series(read_lines(file, layout), name=_language_of(file, layout), dtype=object)
 
-    texts, origin = lines(path), Origin(lambda at: f"{path}, line {at + 1}")
+    texts = lines(path)
     if not (partner := _partner(path, layout)):
-        return texts, pd.Series([None] * len(texts)), origin
+        return texts, pd.Series([None] * len(texts))
     translations = lines(partner)
     # Blank lines at the end of either file put nothing out of step.
     beyond = [*texts[len(translations) :], *translations[len(texts) :]]
     if any(map(str.strip, beyond)):
         raise InputError(f"{path} has {len(texts):,} lines, but {partner} has {len(translations):,}. They must match.")
-    return texts, translations.reindex(texts.index), origin
+    return texts, translations.reindex(texts.index)

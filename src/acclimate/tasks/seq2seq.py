@@ -1,5 +1,6 @@
 """A pretrained text-to-text network: its tokens, its loss and its output. It translates, and it writes questions."""
 
+import sys
 from collections.abc import Sequence
 from contextlib import nullcontext
 from itertools import islice
@@ -49,7 +50,7 @@ class Seq2Seq:
         self.most_tokens = most_tokens(self.tokenizer, config, MOST_TOKENS)
         self.model = network.model("AutoModelForSeq2SeqLM", config=config)[0].requires_grad_(False)
         for half in (self.model.get_encoder(), self.model.get_decoder()):
-            train_only_top(half, config.num_hidden_layers * 100 if layers is None else layers)
+            train_only_top(half, sys.maxsize if layers is None else layers)
         self._embeddings = self.model.get_encoder().get_input_embeddings()
         tag = nn.Embedding.from_pretrained(torch.zeros(1, self._embeddings.weight.shape[1]), freeze=False)
         self.parts = nn.ModuleDict({"network": self.model, "tag": tag}).to(device)
