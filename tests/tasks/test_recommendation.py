@@ -347,6 +347,8 @@ def test_bad_ratings_are_named(changes, message):
         "Stars;Item ID;User ID\n4,5;7;01\n;08;2\n",
         "01\t7\t4.5\t881250949\n2\t08\t\t881250949\n",
         "01::7::4.5::978300760\r\n2::08::::978300760\r\n",
+        "\ufeff01::7::4.5::978300760 \r2::08::::978300760 \r",
+        "user,item,rating\n01.0,7,4.5\n2.0,08,\n",
     ],
 )
 def test_usual_files_read_alike(text, tmp_path):
@@ -394,6 +396,8 @@ def test_the_command_fits_scores_predicts_and_recommends(run):
     for name in ("predictions.csv", "recommendations.csv"):
         run(f"predict run films.csv --out {name}")
         assert Path(name).read_text() == Path("run", name).read_text()
+    Path("more.csv").write_text("user,item\n1,film1\n001,film1\n")
+    assert "does not know the user in 1 of the rows" in run("predict run more.csv --out more-ratings.csv")
 
 
 def test_a_model_that_left_the_source_out_is_scored_as_the_target_alone():

@@ -93,7 +93,7 @@ class Recommender(TaskEstimator):
         if not np.ptp(learned.low):
             self.note(f"Every rating is {learned.low[0]:g}, so every prediction is too, and the lists mean nothing.")
         factors, chosen = self._factorise(domains, learned, seed)
-        self.history_["objective"] = np.array(factors.history)
+        self.history_["objective"] = np.array(factors.history) / len(learned)
         #: The rated pairs. They are training rows, so no model file holds them.
         self.rated_ = pd.DataFrame(
             {

@@ -15,6 +15,7 @@ from acclimate.core.types import ColumnKind
 from acclimate.io.delimited import TextBlock
 from acclimate.io.results import PREDICTIONS
 from acclimate.io.table import unnamed
+from acclimate.io.text import lines_of
 from acclimate.tasks.files import Examples, Layout, Lesson, TaskFiles, joined
 from acclimate.tasks.recommendation.metrics import held_out_scores
 from acclimate.tasks.recommendation.ratings import NAMES, Domains, exact, ids_of, intervals
@@ -30,8 +31,8 @@ KINDS: dict[str, ColumnKind] = {
     "high": "number",
 }
 SYNONYMS = {**NAMES, "rating": ("stars", "score")}
-#: The first line of MovieLens' u.data or ratings.dat, which have no header.
-MOVIELENS = re.compile(rb"\d+(::|\t)\d+\1[\d.]*\1\d*\r?\n?")
+#: The first line of MovieLens' u.data or ratings.dat, which have no header, after any byte-order mark.
+MOVIELENS = re.compile(r"[^ -~]*\d+(::|\t)\d+\1[\d.]*\1\d*\s*")
 DIGITS = 6
 #: Every method and seed is scored on the same ratings.
 HELD_OUT_SEED = 1
@@ -51,7 +52,10 @@ class RatingFiles(TaskFiles):
         sheet = _open(path, layout)
         frame = sheet.frame(KINDS, optional=("rating", "low", "high"), synonyms=SYNONYMS)
         for side in NAMES:
-            ids_of(frame, side, sheet.place)
+            codes, ids = ids_of(frame, side, sheet.place)
+            # Whole numbers that passed through a column of floats.
+            if all(re.fullmatch(r"\d+\.0", text) for text in ids):
+                frame[side] = np.array([text[:-2] for text in ids], dtype=object)[codes]
         ends = np.column_stack([frame["rating"].fillna(frame[end]) for end in ("low", "high")])
         low, high = intervals(ends, sheet.place)
         y: Any = np.column_stack([low, high]) if (low < high).any() else low
@@ -83,13 +87,19 @@ class RatingFiles(TaskFiles):
             return lesson
         note = (
             f"The model learned from all {len(target.labelled):,} of the target's ratings. The scores are those of "
-            f"a second fit, from which {held.sum():,} of them were kept."
+            f"a second fit, which never saw {held.sum():,} of them."
         )
         judge = partial(held_out_scores, X=X[is_new], y=y[is_new], X_target=target.X, y_target=ratings, held=held)
         return replace(lesson, scored=np.flatnonzero(held).tolist(), notes=[note], judge=judge)
 
     def write(self, path: Path, examples: Examples, predictions: Any, model: Any) -> None:
         """Lists if the file's name starts with "recommend", and otherwise ratings."""
+        for side, name in enumerate(NAMES):
+            if unknown := int(np.sum(model.built.numbers(examples.X, side, "X") < 0)):
+                note = (
+                    f"The model does not know the {name} in {unknown:,} of the rows, and took each for an average one."
+                )
+                examples.notes.append(note)
         if not path.name.lower().startswith("recommend"):
             examples.origin.write_beside(path, {"prediction": _figures(predictions)})
             return
@@ -112,16 +122,15 @@ def _open(path: Path, layout: Layout) -> Sheet:
     """A table with no header holds the user, the item and the rating, in that order."""
     form = None
     if path.is_file() and not layout.reading.header and not layout.reading.separator:
-        with path.open("rb") as file:
-            form = MOVIELENS.fullmatch(file.readline(200))
+        form = MOVIELENS.fullmatch(next(lines_of(path, "latin_1"), ""))
     if form:
-        layout = replace(layout, reading=replace(layout.reading, header=False, separator=form[1][:1].decode()))
+        layout = replace(layout, reading=replace(layout.reading, header=False, separator=form[1][0]))
     sheet = Sheet.open(path, layout)
     table, blocks = sheet.table, sheet.blocks
     if table.has_header:
         return sheet
     header = table.header
-    if form and form[1] == b"::":
+    if form and form[1] == "::":
         header = [unnamed(at) for at in range((len(header) + 1) // 2)]
         blocks = [
             replace(block, records=[record.replace("::", ":") for record in block.records])
