@@ -32,9 +32,10 @@ def test_every_option_is_documented():
 
 
 def test_methods(run):
-    assert [method["name"] for method in json.loads(run("methods", "--json").stdout)] == list(acclimate.methods())
+    names = [*acclimate.methods(), *acclimate.tasks.methods()]
+    assert [method["name"] for method in json.loads(run("methods", "--json").stdout)] == names
     printed = run("methods").stdout
-    assert all(f"  {name} " in printed for name in acclimate.methods())
+    assert all(f"  {name} " in printed for name in names)
 
 
 def test_diagnose(run, files, tables):

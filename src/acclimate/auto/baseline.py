@@ -15,7 +15,7 @@ from acclimate.estimator import Estimator
 from acclimate.shallow.folds import source_folds
 
 #: Learners are compared on the first number of rows, and those kept are fitted to the second, within a cell budget.
-COMPARED_ROWS, FITTED_ROWS, COMPARED_CELLS, FITTED_CELLS = 20_000, 1_000_000, 20_000_000, 100_000_000
+COMPARED_ROWS, FITTED_ROWS, COMPARED_CELLS, FITTED_CELLS = 20_000, 1_000_000, 20_000_000, 75_000_000
 #: Folds are held out until they add up to this many rows.
 FOLDS, HELD_ROWS = 4, 1000
 #: Each effort's multiple of the rows that are held out and, up to 1, of those that are compared and fitted.

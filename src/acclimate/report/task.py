@@ -33,7 +33,7 @@ class TaskRun:
     def done(self) -> str:
         model, unit = self.model, self.model.files.unit
         return (
-            f"{type(model).__name__} learned from {counted(self.source_rows, unit)} of the source, "
+            f"{type(model).__name__} was given {counted(self.source_rows, unit)} of the source, "
             f"and predicted {counted(len(self.target.y), unit)} of the target."
         )
 
