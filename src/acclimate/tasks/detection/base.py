@@ -296,8 +296,10 @@ class Detector(TrainedTask):
         def data() -> Any:
             return [(fingerprint(scenes.images), scenes.truths) for scenes in (course.source, course.target)]
 
-        model.to(course.processes.device)
-        self._train(model, [stage], lambda moment: moment, course.processes, seed=course.seed, data=data, **options)
+        processes = course.processes
+        model.to(processes.device)
+        with processes.own_randomness():  # Networks that are built later start alike, even if this stage was resumed.
+            self._train(model, [stage], lambda moment: moment, processes, seed=course.seed, data=data, **options)
 
     def _build(self, state: State) -> Built:
         from acclimate.tasks.detection.network import EarlyStages, LateStages, load_detr

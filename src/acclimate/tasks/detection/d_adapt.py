@@ -132,7 +132,9 @@ class DAdapt(Detector):
             classes[rows[(overlap < BACKGROUND_OVERLAP) & ~mostly_within(boxes[rows], truth.ignored)]] = background
             hit = overlap >= OBJECT_OVERLAP
             classes[rows[hit]], wanted[rows[hit]] = truth.classes[nearest[hit]], truth.boxes[nearest[hit]]
-        hits = np.flatnonzero((classes >= 0) & (classes < background))
+        hits = sample(
+            np.flatnonzero((classes >= 0) & (classes < background)), ADAPTOR_STEPS * ADAPTOR_BATCH, course.seed
+        )
         grids = crops.grids(course.for_crops(course.source), hits) if len(hits) else None
         return Lessons(crops.features, classes, grids, offsets(boxes[hits], wanted[hits]) * OFFSET_SCALES)
 
