@@ -115,6 +115,20 @@ def test_repeated_and_absent_names(read):
     assert row_names.iloc[1].to_dict() == {"column_1": "r2", "a": 3, "b": 4}
 
 
+def test_names_match_in_full_width_forms(read):
+    assert read("dose (mg),b\n1,2\n3,4\n", "b,dose \uff08mg\uff09\n5,6\n")[1].X["dose (mg)"].tolist() == [6]
+
+
+@pytest.mark.parametrize("padding", ["", ","])
+def test_without_a_header_a_last_column_may_fill_late(tmp_path, padding):
+    path = tmp_path / "rows.csv"
+    for last, width in (("5,6,7", 3), ('5,"6,\n7",', 2), ("5,6,", 2)):
+        path.write_text(f"1,2,{padding}\n" * 150 + f"{last}{padding}\n")
+        table = open_data(path, Reading(header=False))
+        assert len(table.columns) == width
+        assert sum(len(block.lines) for block in table.blocks()) == 151
+
+
 def test_no_header_needs_the_flag_that_the_message_names(read):
     source, target = "yes,63,1.5\nno,41,?\nyes,50,.7\n", "70,2\n35,1\n"
     with pytest.raises(InputError, match=r"line 1 holds 'yes', '63'.*--no-header.*column_1 to column_3"):

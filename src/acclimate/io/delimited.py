@@ -19,9 +19,9 @@ from acclimate.core.errors import InputError
 from acclimate.core.limits import check_size
 from acclimate.core.types import Array
 from acclimate.io.csv_lines import join_rows, split_rows
-from acclimate.io.layout import HEAD_ROWS, find_layout, without_footer
+from acclimate.io.layout import HEAD_ROWS, extent, find_layout, without_footer
 from acclimate.io.notation import GAP_WORDS, is_value
-from acclimate.io.table import Block, Reading, Table
+from acclimate.io.table import Block, Reading, Table, unnamed
 from acclimate.io.text import MAX_LINE, chunks, encoding_of, lines_of, says_nothing
 
 #: The separator of a file with one column: a character that nobody types.
@@ -185,6 +185,16 @@ class _Lines:
         self.put_back += reversed(taken)
         return plain
 
+    def filled_width(self, least: int, most: int, start: int) -> int:
+        """How far the rows of at most `most` cells are filled, from line `start` on."""
+        for number, line in islice(self, start - 1, None):
+            if '"' in line or not line.endswith(self.separator * (most - least)):
+                cells = self.cells(number, line)
+                least = max(least, extent(cells) if len(cells) <= most else 0)
+            if least == most:
+                break
+        return least
+
     def head(self) -> list[tuple[int, list[str]]]:
         rows: list[tuple[int, list[str]]] = []
         for number, line in self:
@@ -206,16 +216,21 @@ def open_delimited(path: Path, reading: Reading) -> TextTable:
     separator = separator or _find_separator(path, encoding)
     head = _Lines(path, encoding, separator).head()[bool(stated) :]
     layout = find_layout(path, head, reading.header)
+    header, padded_width = layout.header, max(len(layout.header), mode(len(row) for _, row in reversed(head)))
+    if not layout.has_header and padded_width > len(header):
+        # Empty cells at the end of the first rows may be padding, or columns that fill later.
+        width = _Lines(path, encoding, separator).filled_width(len(header), padded_width, layout.start)
+        header = list(map(unnamed, range(width)))
     return TextTable(
         path=path,
-        header=layout.header,
+        header=header,
         has_header=layout.has_header,
         usual_decimal="." if separator in ", " else None,
         row_word="line",
         notes=layout.notes,
         separator=separator,
         start=layout.start,
-        padded_width=max(len(layout.header), mode(len(row) for _, row in reversed(head))),
+        padded_width=padded_width,
         stated_encoding=reading.encoding,
     )
 

@@ -34,7 +34,7 @@ def find_layout(path: Path, head: Sequence[tuple[int, list[str]]], header: bool 
     if not head:
         raise InputError(f"{path} is empty.")
     lines, rows = [line for line, _ in head], [row for _, row in head]
-    check_size(str(path), 0, max(map(_extent, rows)))
+    check_size(str(path), 0, max(map(extent, rows)))
     top = _top_row(rows)
     first, body = rows[top], rows[top + 1 :]
     valued = _valued_columns(body)
@@ -42,7 +42,7 @@ def find_layout(path: Path, head: Sequence[tuple[int, list[str]]], header: bool 
     notes = [f"{path}: the table starts on line {lines[top]}, and what is above it was skipped."] if top else []
 
     if header is False and not named:
-        width = max(map(_extent, rows[top:]))
+        width = max(map(extent, rows[top:]))
         # Rows of data keep their place even if they are mostly gaps.
         while top and not any(_is_word(_cell(rows[top - 1], position)) for position in valued or [0]):
             top, notes = top - 1, []
@@ -50,13 +50,13 @@ def find_layout(path: Path, head: Sequence[tuple[int, list[str]]], header: bool 
     if header is None and not named and any(is_value(_cell(first, position)) for position in valued):
         _check_numbered_header(path, lines[top], first, body[0])
 
-    names = first[: _extent(first)]
+    names = first[: extent(first)]
     if body and all(len(row) == len(first) + 1 for row in body) and any(row[-1].strip() for row in body):
         names = ["", *first]  # R writes no heading above row names.
     elif body and first[0] == "#" and len(first) == len(body[0]) + 1:
         names = first[1:]  # NumPy writes its header as a comment.
     elif body:
-        names += [""] * (min(len(first), max(map(_extent, body))) - len(names))
+        names += [""] * (min(len(first), max(map(extent, body))) - len(names))
     if body and _is_units(body[0], body[1:]):
         notes.append(f"{path}: line {lines[top + 1]} holds units, not data, and was skipped.")
         top += 1
@@ -157,5 +157,5 @@ def _filled(row: list[str]) -> int:
     return sum(map(bool, map(str.strip, row)))
 
 
-def _extent(row: list[str]) -> int:
+def extent(row: list[str]) -> int:
     return next((position + 1 for position in reversed(range(len(row))) if row[position].strip()), 0)

@@ -143,4 +143,4 @@ def distinct(names: Iterable[str], taken: Iterable[str] = ()) -> list[str]:
 
 
 def _loosely(name: str) -> str:
-    return re.sub(r"[\s_]+", "", tidy(name).casefold())
+    return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name).casefold())
