@@ -5,7 +5,7 @@
 
 SKADA's side takes minutes, so it is kept in the results file; ours is run every time. Each side is timed for fit plus
 predict, in processor seconds over all its threads, with the matrix libraries held to one thread.
-Exits 1 unless the automatic mode is, over all pairs, ten times faster and more accurate.
+Exits 1 unless the automatic mode is, on every pair, ten times faster and more accurate.
 """
 
 import argparse
@@ -123,9 +123,10 @@ def main():
     warnings.filterwarnings("ignore", "divide by zero")  # SKADA's scorer takes the logarithm of 0, and allows for it.
     header("Pair", "Ours (s)", "SKADA (s)", "Speed-up", "Ours (%)", "SKADA (%)", "Its best (%)", "It chose")
     with threadpool_limits(1):
-        means = np.mean([race(name, arguments.data, arguments.results) for name in arguments.only], axis=0)
-    print_row("Mean", *means)
-    return 0 if means[1] >= GOAL * means[0] and means[2] > means[3] else 1
+        races = np.array([race(name, arguments.data, arguments.results) for name in arguments.only])
+    print_row("Mean", *races.mean(axis=0))
+    seconds, peer_seconds, accuracy, peer_accuracy, _ = races.T
+    return 0 if (peer_seconds >= GOAL * seconds).all() and (accuracy > peer_accuracy).all() else 1
 
 
 if __name__ == "__main__":
