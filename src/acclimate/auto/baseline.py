@@ -22,6 +22,8 @@ FOLDS, HELD_ROWS = 4, 1000
 SHARES = {"quick": 0.25, "normal": 1.0, "thorough": 4.0}
 #: A learner's weight falls by e for each eighth by which its loss exceeds the least.
 SHARPNESS, LEAST_WEIGHT = 8, 0.04
+#: Past this many source rows, a learner needs more weight to be worth its time in fitting and predicting.
+MANY_ROWS, LEAST_WEIGHT_OF_MANY = 100_000, 0.1
 
 
 @dataclass(frozen=True)
@@ -92,7 +94,7 @@ def fit_baseline(problem: Problem, effort: Effort) -> Baseline:
     jobs = [(learner, number) for learner in learners.values() for number in numbers]
     outputs = np.concatenate(in_parallel(held_out, jobs, "Trying models on the source"), dtype=np.float64)
     outputs = outputs.reshape(len(learners), len(held.y), -1)
-    weights = _weights(held, outputs)
+    weights = _weights(held, outputs, LEAST_WEIGHT if len(problem.y) <= MANY_ROWS else LEAST_WEIGHT_OF_MANY)
     seconds_a_row = (effort.spent - began) / (len(numbers) * len(compared.y))
 
     most = min(affordable_rows(problem, int(FITTED_ROWS * min(share, 1)), FITTED_CELLS), len(problem.y))
@@ -116,7 +118,7 @@ def weights_by_loss(losses: Array, sharpness: float) -> Array:
     return np.exp(-sharpness * np.minimum(losses / losses.min() - 1, 100))
 
 
-def _weights(held: Problem, outputs: Array) -> Array:
+def _weights(held: Problem, outputs: Array, least: float) -> Array:
     if held.is_regression:
         errors = np.abs(outputs[:, :, 0] - held.y)
     else:
@@ -125,5 +127,5 @@ def _weights(held: Problem, outputs: Array) -> Array:
         # Among learners that are all but perfect, a ratio of losses means nothing.
         errors += 0.05 * (1 - held.class_shares() @ held.class_shares())
     weights = weights_by_loss(np.average(errors, axis=1, weights=held.weight), SHARPNESS)
-    weights[weights < LEAST_WEIGHT * weights.sum()] = 0
+    weights[weights < min(least * weights.sum(), weights.max())] = 0
     return weights / weights.sum()

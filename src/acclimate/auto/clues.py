@@ -39,7 +39,7 @@ def measurements(problem: Problem) -> Array:
 def stuck(problem: Problem) -> Array:
     """Which columns hold, in half of the target or more, one value that the source hardly has: a gap, or its code."""
     value = np.quantile(problem.X_target, 0.5, axis=0, method="lower")
-    target, source = ((X == value).mean(axis=0) for X in (problem.X_target, problem.X))
+    target, source = ((value == X).mean(axis=0) for X in (problem.X_target, problem.X))
     return (target >= 0.5) & (source <= 0.03) & (np.ptp(problem.X, axis=0) > 0)
 
 

@@ -15,7 +15,6 @@ from acclimate.auto.evidence import Evidence
 from acclimate.auto.pool import Fitted
 from acclimate.auto.track_record import TrackRecord, agreement
 from acclimate.core.simplify import simplified
-from acclimate.core.steps import Step
 from acclimate.core.types import Array, Matrix
 from acclimate.selection.estimate import Estimate
 
@@ -29,10 +28,7 @@ ERROR_DOUBT = np.array([0.25, 0.15])
 ERROR_GROWTH, MOVE_SHARE = np.array([0.15, 0.3]), 0.2
 
 
-def expected_score(
-    rows: Matrix, members: list[Fitted], description: Step, baseline: Baseline, evidence: Evidence
-) -> Estimate:
-    """The members take the target `rows` as they are, and the baseline takes them after `description`."""
+def expected_score(rows: Matrix, members: list[Fitted], baseline: Baseline, evidence: Evidence) -> Estimate:
     outputs = np.array([simplified(member.step)(rows) for member in members if member.step], dtype=np.float64)
     weights = np.array([member.weight for member in members if member.step])
     track, source = baseline.track, baseline.track.score
@@ -56,7 +52,7 @@ def expected_score(
         found = [source * min(agreed / track.accord, 1.01) ** 2, confidence]
         if any(member.method == "SelfTraining" for member in members):
             # Self-training breeds both agreement and confidence, so the calibrated unadapted model gets a say.
-            found.append(_chance_right(track.calibrate(baseline.step(description(rows)).astype(np.float64)), blended))
+            found.append(_chance_right(track.calibrate(baseline.step(rows).astype(np.float64)), blended))
         shifted = np.mean(found)
         value = source + signs[0] * (min(float(shifted), 1) - source)
     widening = ACCURACY_DOUBT @ [*doubts, doubts[0] * (1 - agreed)]

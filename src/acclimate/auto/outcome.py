@@ -56,11 +56,14 @@ class Description:
         """Stand-ins have the pixels' means and covariances, but nothing like their edges."""
         return not (self.is_derived and self.baseline.is_stand_in)
 
-    def members(self, problem: Problem, evidence: Evidence, *, adapts: bool = True) -> list[Fitted]:
-        """Members that take the encoded rows."""
-        members = unadapted_members(self.baseline, evidence)
-        if adapts and self.can_adapt:
-            members = blend_members(problem.mapped(self.step), self.baseline, evidence, self.roles, self.effort)
+    def members(self, problem: Problem, evidence: Evidence) -> list[Fitted]:
+        """Members that take the described rows."""
+        if not self.can_adapt:
+            return unadapted_members(self.baseline, evidence)
+        return blend_members(problem.mapped(self.step), self.baseline, evidence, self.roles, self.effort)
+
+    def from_encoded(self, members: list[Fitted]) -> list[Fitted]:
+        """The same members, taking the encoded rows."""
         return [
             replace(
                 member,
@@ -90,7 +93,11 @@ class Outcome:
 
     def refitted(self, problem: Problem) -> list[Fitted]:
         """The same descriptions and evidence, with members fitted afresh: for when labels are added."""
-        return [m for part, weight, evidence in self.parts for m in sharing(part.members(problem, evidence), weight)]
+        return [
+            m
+            for part, weight, evidence in self.parts
+            for m in sharing(part.from_encoded(part.members(problem, evidence)), weight)
+        ]
 
 
 def judged_rows(problem: Problem) -> Array:
@@ -116,8 +123,9 @@ def adapt(problem: Problem, descriptions: list[Description], evidences: list[Evi
             _weights([description.source_loss, *losses], problem)[0]
             and description.effort.allows(f"adapting the {description.name}", from_level="normal")
         )
-        pools.append(description.members(problem, evidence, adapts=adapts))
-        estimates.append(expected_score(rows, pools[-1], description.step, description.baseline, evidence))
+        pool = description.members(problem, evidence) if adapts else unadapted_members(description.baseline, evidence)
+        pools.append(description.from_encoded(pool))
+        estimates.append(expected_score(description.step(rows), pool, description.baseline, evidence))
         losses.append(estimates[-1].value if problem.is_regression else 1 - estimates[-1].value)
     shares = _weights(losses, problem)
     members = [

@@ -1,5 +1,7 @@
 """Small images described by the directions of their edges, which a change of framing or colour leaves alone."""
 
+import math
+
 import numpy as np
 
 from acclimate.core.records import record
@@ -36,7 +38,7 @@ class Edges(Step):
         return described
 
     def _framed(self, images: Array) -> Array:
-        mass = np.hypot(*_gradients(images)) + 1e-9
+        mass = _length(*_gradients(images)) + 1e-9
         (top, height), (left, width) = _place(mass.sum(axis=2)), _place(mass.sum(axis=1))
         # Halfway to a square frame, so that a thin shape stays thinner than a round one.
         larger = np.maximum(height, width)
@@ -54,14 +56,16 @@ class Edges(Step):
 
     def _histograms(self, images: Array) -> Array:
         down, across = _gradients(images)
-        turns = np.arange(self.directions) * (2 * np.pi / self.directions)
-        along = np.stack([down, across], axis=-1) @ np.stack([np.sin(turns), np.cos(turns)]).astype(np.float32)
-        # An edge counts fully towards its own direction, and not at all towards one that is a step or more away.
-        strength = np.maximum(along - float(np.cos(turns[1])) * np.hypot(down, across)[..., None], 0)
         middles = (np.arange(self.cells)[:, None] + 0.5) * self.side / self.cells - 0.5
         window = np.exp(-0.5 * ((np.arange(self.side) - middles) * self.cells / (0.45 * self.side)) ** 2)
-        pooling = np.kron(window, window).astype(np.float32)
-        totals = (pooling @ strength.reshape(len(images), -1, self.directions)).reshape(len(images), -1)
+        pooling, step = np.kron(window, window).T.astype(np.float32), 2 * math.pi / self.directions
+        # An edge counts fully towards its own direction, and not at all towards one that is a step or more away.
+        least = math.cos(step) * _length(down, across)
+        strengths = (
+            np.maximum(math.sin(turn * step) * down + math.cos(turn * step) * across - least, 0)
+            for turn in range(self.directions)
+        )
+        totals = np.stack([each.reshape(len(images), -1) @ pooling for each in strengths], -1).reshape(len(images), -1)
         return np.sqrt(totals / (totals.sum(axis=1, keepdims=True) + 1e-3))
 
 
@@ -78,6 +82,10 @@ def _figures(images: Array) -> Array:
 def _gradients(images: Array) -> tuple[Array, Array]:
     padded = np.pad(images, ((0, 0), (1, 1), (1, 1)))
     return padded[..., 2:, 1:-1] - padded[..., :-2, 1:-1], padded[..., 1:-1, 2:] - padded[..., 1:-1, :-2]
+
+
+def _length(down: Array, across: Array) -> Array:
+    return np.sqrt(down * down + across * across)  # Several times as fast as hypot.
 
 
 def _place(mass: Array) -> tuple[Array, Array]:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from acclimate.core.problem import Problem, Solution
-from acclimate.estimator import Estimator, Prepared
+from acclimate.estimator import Estimator, Given, Prepared
 
 UNUSED_LABELS = (
     "The target's labels were not used: this method never sees the target. To learn from them, add those rows to the "
@@ -20,23 +20,13 @@ class WithoutTarget(Estimator):
     def _ignores_target(self) -> bool:
         return True
 
-    def prepare(
-        self,
-        X: Any,
-        y: Any,
-        X_target: Any = None,
-        y_target: Any = None,
-        domains: Any = None,
-        target_domains: Any = None,
-        sample_weight: Any = None,
-        *indexes: Any,
-        **named: Any,
-    ) -> Prepared:
-        if not self._ignores_target():
-            return super().prepare(X, y, X_target, y_target, domains, target_domains, sample_weight, *indexes, **named)
-        if y_target is not None:
-            self.note(UNUSED_LABELS)
-        return super().prepare(X, y, None, None, domains, None, sample_weight)
+    def prepare(self, *arguments: Any, **named: Any) -> Prepared:
+        given = Given(*arguments, **named)
+        if self._ignores_target():
+            if given.y_target is not None:
+                self.note(UNUSED_LABELS)
+            given = Given(given.X, given.y, domains=given.domains, sample_weight=given.sample_weight)
+        return super().prepare(**vars(given))
 
     def solve(self, problem: Problem) -> Solution:
         if not self._ignores_target():

@@ -22,7 +22,7 @@ from acclimate.deep.recipe import MOST_STEPS
 from acclimate.deep.run import Batch, Model, Run, Sides
 from acclimate.deep.sampling import Cycle
 from acclimate.encode.index import order_of_domains
-from acclimate.estimator import Prepared, settings
+from acclimate.estimator import Given, Prepared, settings
 from acclimate.shallow.method import MIN_TARGET_ROWS
 from acclimate.shallow.stretches import distance_beyond, stretches
 
@@ -92,28 +92,16 @@ class GradualSelfTraining(DeepAdapter):
         for name in ("augment", "remember"):
             check_choice(name, getattr(self, name), (True, False))
 
-    def prepare(
-        self,
-        X: Any,
-        y: Any,
-        X_target: Any = None,
-        y_target: Any = None,
-        domains: Any = None,
-        target_domains: Any = None,
-        sample_weight: Any = None,
-        domain_index: Any = None,
-        target_domain_index: Any = None,
-    ) -> Prepared:
+    def prepare(self, *arguments: Any, **named: Any) -> Prepared:
         """Ordered domains become an index, since a problem's domains are numbered by name."""
-        if target_domains is not None:
-            if target_domain_index is not None:
+        given = Given(*arguments, **named)
+        if given.target_domains is not None:
+            if given.target_domain_index is not None:
                 raise InputError("Give the order as target_domain_index or as target_domains, not as both.")
-            target_domain_index, names = order_of_domains(target_domains, "target_domains")
-            domain_index = None
+            order, names = order_of_domains(given.target_domains, "target_domains")
+            given = replace(given, target_domains=None, domain_index=None, target_domain_index=order)
             self.note(f"The target's domains were taken in the order {listed(names)}.")
-        return super().prepare(
-            X, y, X_target, y_target, domains, None, sample_weight, domain_index, target_domain_index
-        )
+        return super().prepare(**vars(given))
 
     def _lacking(self, problem: Problem) -> str | None:
         unordered = "the order of the target's rows (target_domain_index or target_domains), which IDOL can find"
