@@ -139,4 +139,4 @@ def test_a_network_without_maps_is_refused(tmp_path):
     ],
 )
 def test_the_size_follows_the_images(size, source, target, expected):
-    assert AdaptSegNet(network="small", size=size)._plan([source], [target])["size"] == expected
+    assert AdaptSegNet(size=size)._input_size([np.array(source), np.array(target)]) == expected

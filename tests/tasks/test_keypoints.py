@@ -135,7 +135,7 @@ def test_every_form_of_keypoints_gives_the_same_points():
         np.nan_to_num(points, nan=-1).tolist(),
         [dict(zip(NAMES[::-1], each[::-1], strict=True)) for each in points],
         pd.DataFrame(points.reshape(8, 6), columns=columns).iloc[:, ::-1],
-        pd.DataFrame(points.reshape(8, 6), columns=["X1", "Y1", "X2", "Y2", "X3", "Y3"]),
+        pd.DataFrame(points.reshape(8, 6), columns=["X1", "Y1", "X2", "Y2", "X3", "Y3"]).iloc[:, ::-1],
     ]
     for form in forms:
         assert np.array_equal(Objects.of(X, "X").points(form, NAMES)[1], points, equal_nan=True)

@@ -69,8 +69,7 @@ def test_the_segmenter_gains_when_the_target_is_taken_for_the_source(gan_loss):
 def test_adapting_solves_a_shift_that_the_source_alone_does_not():
     held_out = cells(seed=2, dim=True)
     plain, adapted = (
-        tiny(epochs=50, strength=strength, device=None, discriminator_width=4).fit(X, y, X_target=X_target)
-        for strength in (0, 1)
+        tiny(epochs=50, strength=strength, device=None).fit(X, y, X_target=X_target) for strength in (0, 1)
     )
     assert plain.score(*cells(seed=2)) > 0.7
     assert adapted.score(*held_out) > max(0.7, plain.score(*held_out) + 0.15)
@@ -80,6 +79,8 @@ def test_no_strength_is_the_source_alone_and_a_seed_gives_one_model(model):
     alone = tiny().fit(X, y)
     assert "without adapting" in " ".join(alone.notes_)
     assert same_weights(alone, tiny(strength=0).fit(X, y, X_target=X_target))
+    assert same_weights(alone, few := tiny().fit(X, y, X_target=X_target[:1]))
+    assert "fewer than 4 images" in " ".join(few.notes_)
     assert same_weights(model, tiny().fit(X, y, X_target=X_target))
     assert not same_weights(model, alone)
     assert not same_weights(model, tiny(statistics="source").fit(X, y, X_target=X_target))

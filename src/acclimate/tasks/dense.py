@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal, get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
 
@@ -30,10 +30,13 @@ NETWORK, SMALL = "microsoft/resnet-50", "small"
 #: Sides are multiples of the first. The longer is at most the second by default, and never above the third.
 SIDE_STEP, USUAL_SIDE, MAX_SIDE = 32, 256, 2048
 BATCH_SIZE, EPOCHS, LEARNING_RATE = 8, 15, 3e-3
+#: A small set is passed over more often than usual, to make up this many steps.
+FEWEST_STEPS = 600
 #: The share of the learning rate that pretrained weights get.
 PRETRAINED_RATE = 0.1
+#: Fewer images than this show what they hold more than their domain.
+FEWEST_TARGETS = 4
 PREDICTED_PIXELS = 2**19
-FROZEN_BN = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,16 +69,16 @@ class Training:
 
 @settings
 class DenseTask(TrainedTask):
+    """`network` may also be "small": a network of a few layers, trained from nothing."""
+
     #: The longer side, in pixels, at which the network sees an image; or a width and a height.
     size: Any = None
     #: The channels of the maps that the heads read.
-    width: int = 48
+    width: int = 32
     #: Whether a pretrained network's own weights are trained too.
     fine_tune: bool = False
+    #: What batch normalisation uses for the target's images: their "own" statistics, or the "source"'s.
     statistics: Statistics = "own"
-
-    #: A small set is passed over more often than usual, to make up this many steps.
-    _fewest_steps: ClassVar[int] = 600
 
     def _head(self, state: State) -> Module:
         raise NotImplementedError
@@ -95,6 +98,8 @@ class DenseTask(TrainedTask):
             raise InputError("X holds no images.")
         if not len(target):
             self.note("No target was given, so the model was trained on the source alone, without adapting.")
+        elif len(target) < FEWEST_TARGETS and self.strength:
+            self.note(f"The target has fewer than {FEWEST_TARGETS} images, so the model was trained without adapting.")
         name = NETWORK if self.network is None else self.network
         return {
             "network": None if name == SMALL else tuple(Pretrained.named(name)),
@@ -116,13 +121,9 @@ class DenseTask(TrainedTask):
         from acclimate.tasks.pyramid import PretrainedEncoder, Pyramid, SmallEncoder
 
         if state["network"] is None:
-            encoder = SmallEncoder()
+            encoder = SmallEncoder(state["width"])
         else:
             encoder = PretrainedEncoder(Pretrained(*state["network"])).requires_grad_(self.fine_tune)
-            if FROZEN_BN:
-                encoder.eval()
-                encoder.train = lambda mode=True: encoder
-                encoder.modules = lambda: iter(())
         body = Pyramid(encoder, state["width"], state["size"][::-1])
         return placed(nn.ModuleDict({"body": body, "head": self._head(state)}), device)
 
@@ -131,8 +132,9 @@ class DenseTask(TrainedTask):
         batch = self.batch_size or BATCH_SIZE
         if batch * math.prod(state["size"]) <= SIDE_STEP**2:
             raise InputError("One image of this size is too little to normalise by. Raise batch_size or size.")
+        adapts = self.strength and len(sets[1][1]) >= FEWEST_TARGETS
         source, target, taught = (
-            Views(pixels, Cycle(np.array(rows if self.strength or at != 1 else [], int), batch, at), processes.device)
+            Views(pixels, Cycle(np.array(rows if adapts or at != 1 else [], int), batch, at), processes.device)
             for at, (pixels, rows) in enumerate(sets)
         )
         epoch = math.ceil(len(source) / batch)
@@ -142,14 +144,14 @@ class DenseTask(TrainedTask):
             source=source,
             target=target,
             taught=taught,
-            steps=epoch * self.epochs if self.epochs else max(epoch * EPOCHS, self._fewest_steps),
+            steps=epoch * self.epochs if self.epochs else max(epoch * EPOCHS, FEWEST_STEPS),
             own_statistics=bool(len(target)) and self.statistics == "own",
         )
 
     def _trained_weights(
-        self, run: Training, aids: Module, stages: Sequence[Stage], seed: int, data: Callable[[], Any], rate: float = 1
+        self, run: Training, aids: Module, stages: Sequence[Stage], seed: int, data: Callable[[], Any]
     ) -> dict[str, Array]:
-        """Train. `aids` are the modules that only training needs, which learn at `rate` times the learning rate."""
+        """Train. `aids` are the modules that only training needs."""
         network, is_pretrained = run.network, self.network != SMALL
         self._train(
             nn.ModuleList([network, aids]),
@@ -161,7 +163,7 @@ class DenseTask(TrainedTask):
             epoch_steps=max(math.ceil(len(run.source) / run.source.cycle.size), run.steps // 50),
             learning_rate=self.learning_rate or LEARNING_RATE,
             weight_decay=0.01,
-            rates={aids: rate, network.body.encoder: PRETRAINED_RATE if is_pretrained else 1.0},
+            rates={network.body.encoder: PRETRAINED_RATE if is_pretrained else 1.0},
         )
         frozen = {name for name, values in network.named_parameters() if not values.requires_grad}
         return {name: values for name, values in weights_of(network).items() if name not in frozen}

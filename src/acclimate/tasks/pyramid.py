@@ -15,8 +15,8 @@ from acclimate.tasks.images import normalised
 
 #: A position of the finest map stands for a square of pixels with this side.
 STRIDE = 4
-#: The channels of the small network's stem and stages.
-SMALL_WIDTHS = (16, 32, 48, 64, 96)
+#: The channels of the small network's stem and stages, as multiples of half the pyramid's width.
+SMALL_WIDTHS = (1, 2, 3, 4, 6)
 #: A pretrained network's later stages hold most of its weights, and say little about where things are.
 STAGES = 3
 
@@ -33,12 +33,13 @@ def stretched(maps: Tensor, sides: Sequence[int]) -> Tensor:
 class SmallEncoder(nn.Module):
     """Four stages of two convolutions, trained from nothing."""
 
-    def __init__(self) -> None:
+    def __init__(self, width: int) -> None:
         super().__init__()
-        self.stem = block(3, SMALL_WIDTHS[0], stride=2)
+        widths = [multiple * -(-width // 2) for multiple in SMALL_WIDTHS]
+        self.stem = block(3, widths[0], stride=2)
         self.stages = nn.ModuleList(
             nn.Sequential(block(inputs, outputs, stride=2), block(outputs, outputs))
-            for inputs, outputs in pairwise(SMALL_WIDTHS)
+            for inputs, outputs in pairwise(widths)
         )
 
     def forward(self, images: Tensor) -> list[Tensor]:

@@ -13,7 +13,7 @@ from acclimate.core.types import Array
 from acclimate.tasks.images import check_images, size_of
 
 MAX_KEYPOINTS = 1000
-#: Annotators place a point that is just out of sight a little beyond the edge: up to this share of the side.
+#: A point that is just out of sight is often placed a little beyond the edge: up to this share of the side.
 OVERHANG = 0.05
 BOX = ("xmin", "ymin", "xmax", "ymax")
 #: `x0`, `x_nose` or `nose_x`.
@@ -111,7 +111,7 @@ def is_labelled(points: Array) -> Array:
 
 
 def point_columns(columns: Sequence[str], owner: str) -> dict[str, list[str]]:
-    """For each keypoint's name, its columns: x, y and, if there is one, its visibility v."""
+    """For each keypoint's name, its columns: x, y and, if there is one, its visibility v. Numbers come in order."""
     by_case = {column.strip().lower(): column for column in columns}
     found = {}
     for column in columns:
@@ -123,7 +123,7 @@ def point_columns(columns: Sequence[str], owner: str) -> dict[str, list[str]]:
             if not (x and y):
                 raise InputError(f"{owner} has the column {column!r}, but not {before + 'y' + after!r}.")
             found[name] = [x, y, *([visibility] if visibility else [])]
-    return found
+    return {name: found[name] for name in sorted(found, key=int)} if all(map(str.isdecimal, found)) else found
 
 
 def from_table(table: pd.DataFrame, owner: str) -> list[Named | None]:

@@ -2,7 +2,7 @@
 
 import os
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
@@ -26,16 +26,25 @@ from acclimate.tasks.views import View
 
 #: A box is widened by this factor, since keypoints lie on its very edge.
 CONTEXT = 1.25
-#: The share of the steps that train on the source alone, before the adversarial head joins.
-WARM_UP = 0.5
-ADAPT_RATE = 0.5
+#: The share of the steps that train on the source alone, and the share of the learning rate that the rest start at.
+WARM_UP, ADAPT_RATE = 0.5, 0.5
 #: A prediction is correct within these shares of the longer side of its box or image.
 TOLERANCES = {"pck": 0.05, "pck_0.02": 0.02, "pck_0.1": 0.1}
 
 
 @settings
 class RegDA(DenseTask):
-    """A second head learns to put the target's keypoints in the wrong places, and the features learn to stop it."""
+    """A second head learns to put the target's keypoints in the wrong places, and the features learn to stop it.
+
+    With L the KL divergence between heat maps, T Gaussians at the main head's peaks and G those of the other keypoints,
+    each step is three minimisations. A: L(main, truth) + margin * L(adversary, T) on the source. B: L(adversary, G) on
+    the target, for the adversary alone. C: L(adversary, T) on the target, for the features alone.
+
+    It assumes that the objects are the same and their look or background differs. It trusts the main head's peaks, so
+    it can entrench their errors, and G is a poor guess at those errors where keypoints crowd, as on a face. It costs up
+    to twice the source-only fit. Unlike the paper it runs on a feature pyramid, with AdamW and a far shorter schedule,
+    predicts with the target's own normalisation statistics, and reads no visibility flags of the target.
+    """
 
     #: Whether objects are cut out by their boxes, if all have one.
     crop: bool = True
@@ -52,7 +61,6 @@ class RegDA(DenseTask):
     )
     files = KeypointFiles()
     metric = "pck"
-    _fewest_steps: ClassVar[int] = 600
 
     def _check_settings(self) -> None:
         super()._check_settings()

@@ -28,13 +28,22 @@ from acclimate.tasks.views import View
 #: The paper's weights of each level's terms, the final level first: segmentation, and adversarial.
 LABEL_WEIGHTS, ADVERSARIAL_WEIGHTS = (1.0, 0.1), (1.0, 0.2)
 LEVELS = ("", " (earlier level)")
+#: The discriminators' share of the learning rate.
 DISCRIMINATOR_RATE = 0.1
-RAMP = False
 
 
 @settings
 class AdaptSegNet(DenseTask):
-    """A discriminator tells the source's predicted maps from the target's, and the segmenter learns to fool it."""
+    """A discriminator tells the source's predicted maps from the target's, and the segmenter learns to fool it.
+
+    With P the softmax at each pixel, the segmenter minimises the source's cross-entropy plus
+    `strength * adversarial_weight * BCE(D(P_target), "source")`; then D learns from both domains' detached maps. With
+    `multi_level`, a head on the previous level has its own D, at 0.1 and 0.2 of those two weights.
+
+    It assumes that masks look alike in both domains, and does harm when the objects' sizes, number or shares differ.
+    It costs a little over twice the source-only fit. Unlike the paper it runs on a feature pyramid, with AdamW, a far
+    shorter schedule, ten times the adversarial weight, a narrower D, and the target's own normalisation statistics.
+    """
 
     #: A mask value or a colour ('#e0e0c0') whose pixels are left out. "auto" is 255, among class numbers.
     ignore: Any = "auto"
@@ -43,8 +52,9 @@ class AdaptSegNet(DenseTask):
     #: "logistic" or "squares".
     gan_loss: str = "logistic"
     multi_level: bool = True
-    #: The channels of the discriminator's first layer, which double in each of the next three.
-    discriminator_width: int = 16
+    #: The channels of the discriminator's first layer, which double in each of the next three. None is as many as
+    #: there are classes, from 8 to 64.
+    discriminator_width: int | None = None
 
     facts = Facts(
         summary="Makes the target's predicted masks look like the source's",
@@ -58,7 +68,8 @@ class AdaptSegNet(DenseTask):
     def _check_settings(self) -> None:
         super()._check_settings()
         check_number("adversarial_weight", self.adversarial_weight, low=0, high=1e30)
-        check_number("discriminator_width", self.discriminator_width, low=1, high=512, whole=True)
+        if self.discriminator_width is not None:
+            check_number("discriminator_width", self.discriminator_width, low=1, high=512, whole=True)
         check_choice("gan_loss", self.gan_loss, ("logistic", "squares"))
         check_choice("multi_level", self.multi_level, (True, False))
         if self.ignore != "auto":
@@ -113,7 +124,8 @@ class AdaptSegNet(DenseTask):
 
     def _aids(self, classes: int) -> Module:
         heads = nn.ModuleList([nn.Conv2d(self.width, classes, 1)] * self.multi_level)
-        judges = nn.ModuleList(discriminator(classes, self.discriminator_width) for _ in range(1 + self.multi_level))
+        width = self.discriminator_width or min(max(classes, 8), 64)
+        judges = nn.ModuleList(discriminator(classes, width) for _ in range(1 + self.multi_level))
         return nn.ModuleDict({"heads": heads, "discriminators": judges})
 
     def _logits(self, run: Training, aids: Module, view: View) -> list[Tensor]:
@@ -146,7 +158,7 @@ class AdaptSegNet(DenseTask):
                 target = [logits.softmax(1) for logits in self._logits(run, aids, run.target.at(moment))]
         if self.adversarial_weight:
             moment.kept["maps"] = [(s.detach().softmax(1), t.detach()) for s, t in zip(source, target, strict=True)]
-            weight = self.strength * self.adversarial_weight * (moment.ramp if RAMP else 1)
+            weight = self.strength * self.adversarial_weight
             for level, share, judge, maps in zip(
                 LEVELS, ADVERSARIAL_WEIGHTS, aids.discriminators, target, strict=False
             ):
