@@ -96,6 +96,8 @@ def test_spans_come_as_words_or_offsets():
     assert pair(("York is far from New York", "New York", "York")) == Pair(
         "York is far from New York", (17, 25), (0, 4)
     )
+    assert pair(("a b", "a", "a")) == Pair("a b", (0, 1), (0, 1))
+    assert pair(("a b a", "a", "a"))[1:3] == ((0, 1), (4, 5))
     assert pair(("a x x b a", "a", "b")) == Pair("a x x b a", (8, 9), (6, 7), is_guessed=True)
     assert "Give offsets" in fitted([*TARGET, ("anna met boris and anna", "anna", "boris")]).notes_[0]
 
@@ -108,7 +110,6 @@ def test_spans_come_as_words_or_offsets():
         (("anna met boris", (-1, 4), "boris"), "the head, from -1 to 4, is empty or outside"),
         (("anna met boris", (4, 5), "boris"), "the head, from 4 to 5, is empty"),
         (("anna met boris", (0, 3.5), "boris"), "head_end must be a whole number, not 3.5"),
-        (("anna met boris", "anna", "anna"), "the head and the tail are the same"),
         (("anna met boris", None, "anna"), "there is no head"),
         ((None, "anna", "boris"), "the text is empty"),
         (("anna boris" * 20_000, "anna", "boris"), "the text has 200,000 characters; the limit"),
@@ -172,7 +173,7 @@ def test_the_command_fits_and_predicts_and_scored_labels_change_nothing(tmp_path
     written = []
     for table in (target, target.assign(relation=Y_TARGET)):
         table.to_csv("target.csv", index=False)
-        command = [*"fit source.csv target.csv --task relations --out run --network".split(), str(NETWORK)]
+        command = ["fit", "source.csv", "target.csv", "--task=relations", "--out=run", f"--network={NETWORK}"]
         assert CliRunner().invoke(app, command, catch_exceptions=False).exit_code == 0
         written.append(pd.read_csv("run/predictions.csv").iloc[:, -4:])
     assert list(written[0]) == ["prediction", "probability_no_relation", "probability_role", "probability_social"]

@@ -214,7 +214,7 @@ def fit(tmp_path, monkeypatch):
     def fit(source, target, *options, status=0):
         pd.DataFrame(source).to_csv("source.csv", index=False)
         pd.DataFrame(target).to_csv("target.csv", index=False)
-        result = CliRunner().invoke(app, [*"fit source.csv target.csv --task text --out run".split(), *options])
+        result = CliRunner().invoke(app, ["fit", "source.csv", "target.csv", "--task=text", "--out=run", *options])
         assert result.exit_code == status, result.output or result.exception
         if status:
             return " ".join(result.output.split())
@@ -262,3 +262,8 @@ def test_columns_that_are_not_obvious_are_asked_for(fit):
     assert set(fit(source, target, "--column", "text=body", "--label", "stars")[0]["prediction"]) == {"bad", "good"}
     examples = read("source.csv", "text", {"text": "body", "label": "stars"})
     assert (examples.X, examples.y) == (BOOKS, Y.tolist())
+
+
+def test_a_first_text_is_not_lost_as_a_header(fit):
+    source, target = {"text": BOOKS, "label": Y}, {"the kettle was so very sturdy and great": KITCHEN}
+    assert "--no-header" in fit(source, target, status=2)

@@ -147,7 +147,7 @@ class TopLayers:
         distinct = dict(zip(keys, range(len(rows)), strict=True))
 
         def through(run: Callable[..., Tensor], wanted: list[Any], lower: dict[Any, Tensor]) -> dict[Any, Tensor]:
-            found = {}
+            found: dict[Any, Tensor] = {}
             for batch in length_batches([rows[distinct[key]] for key in wanted], self.device):
                 chosen = [distinct[wanted[at]] for at in batch]
                 inputs = self._inputs([rows[at] for at in chosen], types and [types[at] for at in chosen])

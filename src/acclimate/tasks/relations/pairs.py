@@ -51,9 +51,7 @@ def _pair(item: Any, place: str) -> Pair:
     if len(text) > MAX_CHARACTERS:
         raise InputError(f"{place}: the text has {len(text):,} characters; the limit is {MAX_CHARACTERS:,}.")
     heads, tails = (_spans(text, role, fields, place) for role in ROLES)
-    choices = [(head, tail) for head, tail in product(heads, tails) if head != tail]
-    if not choices:
-        raise InputError(f"{place}: the head and the tail are the same span.")
+    choices = list(product(heads, tails))
     # "York" within "New York" is no mention of its own, if another is to be had.
     choices = [choice for choice in choices if _gap(*choice) >= 0] or choices
     return Pair(text, *min(choices, key=lambda choice: _gap(*choice)), len(choices) > 1)

@@ -28,7 +28,7 @@ from acclimate.tasks.relations.metrics import is_no_relation, relation_scores
 from acclimate.tasks.relations.pairs import Pair, guesses, pairs_of
 from acclimate.tasks.relations.vectors import Spans, pair_vectors, tokenized
 
-#: The width of the features that the classifier and the discriminator share.
+#: The width of the features that the classifier and the discriminator share, unless there are more classes.
 WIDTH = 64
 #: Over the frozen encoder: the passes, unless they make too few steps to converge; the batch; the learning rate.
 EPOCHS, FEWEST_STEPS, BATCH_SIZE, RATE = 10, 200, 64, 0.01
@@ -85,9 +85,8 @@ class RelationAdapter(ClassifyingTask, EncoderTask):
     def _learn(self, material: Material, seed: int) -> State:
         unrelated = is_no_relation(material.classes.values, self.no_relation)
         if self.no_relation is not None and not unrelated.any():
-            raise InputError(
-                f"no_relation={self.no_relation!r} is no label: they are {listed(material.classes.values)}."
-            )
+            labels = listed(list(map(str, material.classes.values)))
+            raise InputError(f"no_relation={self.no_relation!r} is no label: they are {labels}.")
         for sentence in guesses(material.source + material.target):
             self.note(sentence)
         markers = self.layers > 0 if self.markers is None else self.markers
@@ -113,8 +112,9 @@ class RelationAdapter(ClassifyingTask, EncoderTask):
         """The labelled pairs come first, and the target's follow. The two linear layers are returned as one."""
         count, device = len(y), processes.device
         centre, spread = vectors[:count].mean(0), float(vectors[:count].var(0).sum().sqrt()) or 1.0
-        features, classifier = nn.Linear(len(centre), WIDTH, bias=False), nn.Linear(WIDTH, len(weight))
-        judge = discriminator(WIDTH)
+        width = max(WIDTH, len(weight))
+        features, classifier = nn.Linear(len(centre), width, bias=False), nn.Linear(width, len(weight))
+        judge = discriminator(width)
         heads = nn.ModuleList([features, classifier, judge]).to(device)
         model = nn.ModuleDict({"encoder": reader.top.encoder, "heads": heads})
         labels, weights = torch.as_tensor(y, device=device), torch.as_tensor(weight, dtype=torch.float32, device=device)
@@ -130,7 +130,7 @@ class RelationAdapter(ClassifyingTask, EncoderTask):
             }
             if target:
                 reversal = self.reversal * self.strength * moment.ramp
-                terms["domain"] = adversarial_loss(judge, *found.split([len(source), len(target)]), reversal)
+                terms["domain"] = adversarial_loss(judge, found[: len(source)], found[len(source) :], reversal)
             return terms
 
         def stage(name: str, vectors_of: Any, size: int, steps: int, updates: Module, rate: float = 1.0) -> Stage:

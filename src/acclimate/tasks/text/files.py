@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from acclimate.core.errors import InputError, listed
-from acclimate.encode.words import FEWEST_WORDS, as_texts, mean_words
+from acclimate.encode.words import FEWEST_WORDS, SENTENCE_WORDS, as_texts, mean_words
 from acclimate.io.kinds import sample_cells
 from acclimate.tasks.class_files import ClassFiles, LabelledSheet
 from acclimate.tasks.files import Examples, Layout
@@ -59,6 +59,9 @@ class TextFiles(ClassFiles):
     def read(self, path: Path, layout: Layout) -> Examples:
         sheet = Sheet.open(path, layout)
         positions = self._positions(sheet)
+        name = sheet.table.columns[positions["text"]]
+        if layout.reading.header is None and mean_words([name]) >= SENTENCE_WORDS:
+            raise InputError(f"The first row of {path} reads like a text. Pass --no-header, or --header if it is one.")
         for role, at in positions.items():
             if (name := sheet.table.columns[at]).casefold() != role or sheet.position(role) != at:
                 sheet.table.note(f"The column {name!r} is read as the {role}.")
