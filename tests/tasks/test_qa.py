@@ -204,6 +204,7 @@ def test_scores_are_squads(given, gold, exact, f1):
     [
         ("art", [(9, 12)]),
         (("art", 17), [(17, 20)]),
+        ({"text": "art", "answer_start": "17"}, [(17, 20)]),
         (("art", 18), [(17, 20)]),
         ((" art and", 8), [(9, 16)]),
         ("party art", [(2, 12)]),

@@ -265,6 +265,7 @@ def test_bad_files_are_named(files, message):
         ({}, SOURCE[0], ["岸"] * 16, "cannot write"),
         ({}, ["bank " * 50], ["rive"], "over 40 tokens"),
         ({"languages": "french"}, *SOURCE, "two languages"),
+        ({}, pd.Series(SOURCE[1], name="FR"), SOURCE[0], "translated into, not from"),
         ({"languages": None}, *SOURCE, "not named"),
         ({"network": FOLDER / "tiny-reader"}, *SOURCE, "no text-to-text network"),
     ],

@@ -107,6 +107,7 @@ def _one_answer(text: Any, start: Any) -> list[tuple[str, Any]] | None:
 
 def _located(text: str, start: Any, context: str) -> Answer:
     """Where the text is. Offsets slip as files change hands, so a stated start only chooses among its places."""
+    start = int(start) if isinstance(start, str) and start.strip().isdecimal() else start
     if pd.isna(start) is not True and not (isinstance(start, Real) and float(start).is_integer()):
         raise InputError(f"answer_start must be a whole number, not {start!r}")
     if not pd.isna(start) and start >= 0 and context.startswith(text, int(start)):

@@ -47,7 +47,26 @@ USUAL_LONGEST = 30
 
 @settings
 class QAAdapter(TrainedTask):
-    """DOC"""
+    """Fine-tunes a reader that marks answers in passages, while a discriminator aligns its source and target states.
+
+    The loss is the cross-entropy of the answer's first and last token on the source, plus a discriminator's loss on
+    the mean state of question and passage, whose gradient is reversed by `0.1 * strength`, ramped. Target passages
+    that have no question get some written for them. Target answers, where some are known, are learned from.
+
+    It assumes that the text differs, and that what counts as an answer does not. It cannot see that a domain's
+    answers are longer, say: only target answers teach that. `generated_answers` helps where sentences are built
+    differently, and does harm where the picked answers are unlike the real ones. The layers below `trained_layers`
+    run once a window.
+
+    The paper's reader is recurrent, its generator is trained from nothing, and it picks named entities as answers.
+    Here both networks are pretrained transformers, the answers are names, numbers and runs of uncommon words, and the
+    questions are cloze questions unless a `generator` is named. People's questions are preferred to either, since the
+    discriminator could otherwise learn who wrote a question instead of its domain.
+
+    `X` holds pairs of a question and its context, or is a table with those columns. `X_target` may also hold passages
+    alone. An answer is a text, a pair of it and its start, a SQuAD record, or a list of those: an empty list says
+    that the passage holds no answer.
+    """
 
     #: A text-to-text network to be fine-tuned on the source to write questions. None makes cloze questions.
     generator: Any = None

@@ -1,5 +1,6 @@
 """One domain's sentences and translations: checked, and made into tokens."""
 
+import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -32,13 +33,18 @@ def checked_pairs(X: Any, y: Any = None, name: str = "X", place: Place | None = 
     X = _column(X, name)
     y = [None] * len(X) if y is None else _column(y, "y")
     place = place or _place(X, name)
-    sentences = [text.strip() for text in checked_texts(X, place, "sentence", may_be_empty=True)]
-    translations = [text.strip() or None for text in checked_texts(y, place, "translation", may_be_empty=True)]
+    sentences = [_tidy(text) for text in checked_texts(X, place, "sentence", may_be_empty=True)]
+    translations = [_tidy(text) or None for text in checked_texts(y, place, "translation", may_be_empty=True)]
     for at, (sentence, translation) in enumerate(zip(sentences, translations, strict=True)):
         if translation and not sentence:
             raise InputError(f"{place(at)}: there is a translation, but no sentence. Are the two sides out of step?")
     names = (getattr(side, "name", None) for side in (X, y))
     return Pairs(sentences, translations, place, tuple(name if isinstance(name, str) else None for name in names))
+
+
+def _tidy(text: str) -> str:
+    """An accent typed apart from its letter would count as a mismatch."""
+    return unicodedata.normalize("NFC", text.strip())
 
 
 def _column(cells: Any, name: str) -> Any:

@@ -110,6 +110,7 @@ class TranslationAdapter(TrainedTask):
         _check_direction(target, source.names)
         network = Pretrained.named(self.network or NETWORK)
         languages = source.names if self.languages is None else language_pair(self.languages)
+        _check_direction(source, languages)
         prompt = prompt_for(network.config(), languages) if self.prompt is None else self.prompt
         prompt += " " * bool(prompt[-1:].strip())
         self._tell(source, target)
@@ -232,5 +233,9 @@ def in_domain_count(batch_size: int, strength: float) -> int:
 
 
 def _check_direction(pairs: Pairs, names: Sequence[str | None]) -> None:
-    if names[1] and names[0] != names[1] == pairs.names[0]:
-        raise InputError(f"These sentences are named {names[1]!r}, which is the language translated into, not from.")
+    start, end, own = (name and name.casefold() for name in (*names, pairs.names[0]))
+    if end and start != end == own:
+        raise InputError(
+            f"The sentences are named {pairs.names[0]!r}, which is the language translated into, not from. "
+            "In a file, name their column with --column text=NAME."
+        )
