@@ -14,7 +14,7 @@ BLOCK_VALUES = 100_000
 
 @record("edges")
 class Edges(Step):
-    """Histograms of oriented gradients (Dalal and Triggs, CVPR 2005) of each image, once it is grey, centred and scaled.
+    """Histograms of oriented gradients (Dalal and Triggs, CVPR 2005) of each image, made grey, centred and scaled.
 
     An image's frame is set by the mean and the spread of the places of its own edges.
     """
