@@ -92,7 +92,7 @@ class DenseTask(TrainedTask):
         for side in self.size if is_pair else [self.size] * (self.size is not None):
             check_number("size", side, low=SIDE_STEP, high=MAX_SIDE, whole=True)
 
-    def _plan(self, source: Sequence[Any], target: Sequence[Any]) -> State:
+    def _plan(self, source: Array, target: Array) -> State:
         """The part of the state that describes the body, from the sizes of each domain's images."""
         if not len(source):
             raise InputError("X holds no images.")

@@ -107,7 +107,7 @@ class Objects:
 
 
 def is_labelled(points: Array) -> Array:
-    return ~np.isnan(points).all((1, 2))
+    return np.asarray(~np.isnan(points).all((1, 2)))
 
 
 def point_columns(columns: Sequence[str], owner: str) -> dict[str, list[str]]:

@@ -85,7 +85,8 @@ class RegDA(DenseTask):
             self.note(f"Source objects without a labelled keypoint were passed over: {len(source) - len(labelled):,}.")
         crops = self._crops(source, target)
         windows = [_windows(objects, crops=crops) for objects in (source, target)]
-        state = self._plan(*(each[:, 2:] - each[:, :2] for each in windows)) | {"keypoints": names, "crops": crops}
+        state = self._plan(*(each[:, 2:] - each[:, :2] for each in windows))
+        state.update(keypoints=names, crops=crops)
         pixels, target_pixels = (
             Kept(partial(_cut, objects, each, state["size"]))
             for objects, each in zip((source, target), windows, strict=True)

@@ -84,9 +84,10 @@ class AdaptSegNet(DenseTask):
         source, target = check_images(X, "X"), [] if X_target is None else check_images(X_target, "X_target")
         masks, known = _listed(y), [None] * len(target) if y_target is None else _listed(y_target)
         taught = [at for at, mask in enumerate(known) if mask is not None]
-        sizes = [list(map(size_of, images)) for images in (source, target)]
+        sizes = [np.array(list(map(size_of, images))) for images in (source, target)]
         legend, *readers = self._legends(source, masks, target, known)
-        state = self._plan(*sizes) | {"legend": asdict(legend)}
+        state = self._plan(*sizes)
+        state["legend"] = asdict(legend)
         pixels, target_pixels = resized(source, state["size"]), resized(target, state["size"])
         labels = _labels(source, masks, readers[0], state["size"]), _labels(target, known, readers[1], state["size"])
         with self._seeded(seed) as processes:
@@ -100,7 +101,7 @@ class AdaptSegNet(DenseTask):
 
             def data() -> Any:
                 rows = range(len(source)), taught
-                kept = [zlib.crc32(each[at]) for each, some in zip(labels, rows, strict=True) for at in some]
+                kept = [zlib.crc32(each[at].tobytes()) for each, some in zip(labels, rows, strict=True) for at in some]
                 return fingerprint(source), fingerprint(target), kept
 
             stages = [Stage("Training", run.steps, phases)]

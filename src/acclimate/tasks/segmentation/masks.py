@@ -29,6 +29,7 @@ COLOURED, WHITE, ABSENT = 2**24, 255, -2
 FEW_VALUES = 16
 #: Below this, values are class numbers and not shades of grey.
 DARK = 32
+PLAIN_MODES = {"1": "L", "LA": "RGBA", "PA": "RGBA", "CMYK": "RGB", "YCbCr": "RGB"}
 Form = Literal["numbers", "palette", "colours"]
 
 
@@ -203,7 +204,7 @@ def read_mask(mask: Any, image: Any, name: str = "A mask") -> Mask:
 
 def _from_picture(picture: "Image", name: str) -> Mask:
     if picture.mode != "P":
-        plain = picture.convert("RGBA") if picture.mode in ("LA", "PA", "CMYK", "YCbCr") else picture
+        plain = picture.convert(PLAIN_MODES[picture.mode]) if picture.mode in PLAIN_MODES else picture
         return Mask(_from_array(np.asarray(plain), name))
     colours = np.array(picture.getpalette("RGB") or [], np.uint8).reshape(-1, 3)
     return Mask(np.asarray(picture), np.pad(_codes(colours), (0, 256 - len(colours))))
