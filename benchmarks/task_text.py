@@ -1,6 +1,6 @@
 """Sentiment across Amazon's product domains, on target reviews that no model saw.
 
-python benchmarks/task_text.py DATA --results text.jsonl --seeds 0 1
+python benchmarks/task_text.py DATA --results text.jsonl --seeds 0 1 2 3 4
 
 DATA/amazon-reviews-text holds a CSV file a domain, with the columns text and label.
 """
