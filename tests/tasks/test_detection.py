@@ -150,12 +150,15 @@ class TestNetwork:
     def test_matched_statistics_undo_an_even_haze(self):
         early, clear = EarlyStages(tiny_detr(), 3), list(torch.rand(4, 1, 3, 64, 64))
         hazy = [0.2 * image + 0.6 for image in clear]
-        mean, variance = early.corrected(early.correction(clear, hazy, 1.0)).moments(hazy)
+        matched = early.corrected(early.correction(clear, hazy, 1.0))
+        mean, variance, _ = matched.moments(hazy)
         torch.testing.assert_close(mean, early.moments(clear)[0], atol=1e-4, rtol=0)
         assert (early.moments(hazy)[1] / early.moments(clear)[1]).max() < 0.05
         assert 0.9 < variance.sum() / early.moments(clear)[1].sum() < 1.1
+        # Up to the very edges.
+        assert (matched(hazy[0]) - early(clear[0])).norm() < 0.3 * early(clear[0]).norm()
         blank = early.correction(clear, [torch.zeros(1, 3, 32, 32)], 1.0)
-        assert np.isfinite(blank).all()
+        assert all(np.isfinite(values).all() for values in blank.values())
 
     @pytest.mark.parametrize(
         ("size", "expected"), [((400, 300), (352, 256)), ((300, 400), (256, 352)), ((90_000, 10), (512, 32))]

@@ -66,7 +66,7 @@ class Course:
     processes: Processes
     seed: int
     #: What matched the frozen stages to the target.
-    correction: Array | None = None
+    correction: dict[str, Array] | None = None
 
     def for_crops(self, scenes: Scenes) -> Scenes:
         """The same images, seen through `crop_stages`."""
@@ -166,7 +166,7 @@ class Detector(TrainedTask):
             rows = self._head_rows(classes, detr.config.id2label)
             early = EarlyStages(detr, self.frozen_stages).to(device)
             sides = [
-                Scenes(each, [objects and Truth.of(objects, numbers) for objects in known], image_size, early, device)
+                Scenes(each, [Truth.of(it, numbers) if it else None for it in known], image_size, early, device)
                 for each, known in ((images, source), (target_images, target))
             ]
             course = Course(

@@ -6,7 +6,7 @@ from torch import nn
 from acclimate.core.types import Module, Tensor
 from acclimate.deep.losses import adversarial_loss, reverse_gradient
 from acclimate.deep.methods.cdan import conditioned
-from acclimate.deep.methods.mdd import regression_disparity
+from acclimate.deep.methods.mdd import REVERSAL, regression_disparity
 from acclimate.deep.networks import discriminator, mlp
 
 WIDTH = 128
@@ -36,12 +36,17 @@ def _silent(network: Module) -> Module:
     return network
 
 
+def _bounded(width: int) -> list[Module]:
+    """Features that could grow would outrun their adversary by growing, until all the target is of one class."""
+    return [nn.LayerNorm(width, elementwise_affine=False), nn.ReLU()]
+
+
 class CategoryAdaptor(nn.Module):
     """D-adapt's classifier of crops, whose features CDAN aligns."""
 
     def __init__(self, source: Tensor, outputs: int) -> None:
         super().__init__()
-        self.body = nn.Sequential(Standardise(source), nn.Linear(source.shape[-1], WIDTH), nn.ReLU())
+        self.body = nn.Sequential(Standardise(source), nn.Linear(source.shape[-1], WIDTH), *_bounded(WIDTH))
         self.head, self.opponent = nn.Linear(WIDTH, outputs), discriminator(WIDTH * outputs)
 
     def forward(self, crops: Tensor) -> Tensor:
@@ -57,8 +62,8 @@ class BoxAdaptor(nn.Module):
 
     def __init__(self, source: Tensor) -> None:
         super().__init__()
-        narrowed = [Standardise(source), nn.Linear(source.shape[-1], BOX_CHANNELS), nn.ReLU(), nn.Flatten()]
-        self.body, width = nn.Sequential(*narrowed), source.shape[1] * BOX_CHANNELS
+        narrowed, width = nn.Linear(source.shape[-1], BOX_CHANNELS), source.shape[1] * BOX_CHANNELS
+        self.body = nn.Sequential(Standardise(source), narrowed, nn.Flatten(), *_bounded(width))
         self.head, self.opponent = _silent(mlp(width, WIDTH, 4)), mlp(width, WIDTH, 4)
 
     def forward(self, crops: Tensor) -> Tensor:
@@ -66,7 +71,7 @@ class BoxAdaptor(nn.Module):
 
     def opposed(self, source: Tensor, target: Tensor, reversal: float) -> Tensor:
         sides = self.body(source), self.body(target)
-        opposed = [self.opponent(reverse_gradient(features, reversal)) for features in sides]
+        opposed = [self.opponent(reverse_gradient(features, REVERSAL * reversal)) for features in sides]
         return DISPARITY_WEIGHT * regression_disparity([self.head(features) for features in sides], opposed, MARGIN)
 
 

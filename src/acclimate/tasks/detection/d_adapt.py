@@ -72,9 +72,9 @@ class DAdapt(Detector):
     In each round the detector proposes boxes in the target. A category adaptor (CDAN) relabels them, a box adaptor
     (disparity discrepancy) moves them, and the detector trains on the result beside the source. No adversarial gradient
     reaches the detector, and it predicts alone. The paper's adaptors are whole ResNets beside Faster R-CNN. Here they
-    are small networks on the frozen features of crops, beside DETR. What the first detector never proposes is never
-    learned, and its steady mistakes are reinforced. A round costs about as much as training on the source. `strength`
-    multiplies the pseudo-labels' loss and the adaptors' reversals. The other settings are those of every detector.
+    are small networks on the frozen features of crops, centred in each domain, beside DETR. What is never proposed is
+    never learned, and steady mistakes are reinforced. A round costs about as much as training on the source.
+    `strength` multiplies the pseudo-labels' loss and the adaptors' reversals. Other settings are every detector's.
 
     rounds
         Each is one pass over up to 1,000 of the target's images.
@@ -156,33 +156,37 @@ class DAdapt(Detector):
 
         adaptor = CategoryAdaptor(lessons.features, len(course.classes) + 1)
         known, device = np.flatnonzero(lessons.classes >= 0), crops.features.device
+        features = _recentred(crops.features, lessons.features)
         objectness, guesses = crops.proposals.objectness, crops.proposals.probabilities.argmax(1)
         clear = np.flatnonzero((objectness >= LIKELY) | (objectness < UNLIKELY))
         confident = _most_confident(crops.proposals.probabilities, number * CONFIDENT_SHARE)
+        clear = clear if len(clear) else np.arange(len(guesses))
+        # Both domains show their classes evenly, or the adversary would tell them apart by their shares.
         source = Cycle(known, ADAPTOR_BATCH, 0, evened(lessons.classes[known]))
-        target = Cycle(clear if len(clear) else np.arange(len(guesses)), ADAPTOR_BATCH, 1)
+        target = Cycle(clear, ADAPTOR_BATCH, 1, evened(guesses[clear]))
         guessed = Cycle(confident, ADAPTOR_BATCH, 2)
 
         def cross_entropies(features: Tensor, classes: Array) -> Tensor:
             return F.cross_entropy(adaptor(features), torch.as_tensor(classes, device=device), reduction="none")
 
         def losses(moment: Moment) -> Losses:
-            rows, others, reversal = source.at(moment), crops.features[target.at(moment)], self.strength * moment.ramp
+            rows, others, reversal = source.at(moment), features[target.at(moment)], self.strength * moment.ramp
             terms = {
                 "crop classes": cross_entropies(lessons.features[rows], lessons.classes[rows]).mean(),
                 "crop domain": adaptor.opposed(lessons.features[rows], others, reversal),
             }
             if len(rows := guessed.at(moment)):
-                errors = cross_entropies(crops.features[rows], guesses[rows])
+                errors = cross_entropies(features[rows], guesses[rows])
                 terms["confident crops"] = (1 - (-TOLERANCE * errors).exp()).mean() / TOLERANCE
             return terms
 
-        return self._adapted(course, "category", adaptor, losses, crops.features).softmax(1).cpu().numpy()
+        return self._adapted(course, "category", adaptor, losses, features).softmax(1).cpu().numpy()
 
     def _moves(self, course: Course, lessons: Lessons, grids: Tensor) -> Array:
         from acclimate.tasks.detection.crop_networks import BoxAdaptor
 
         known: Tensor = lessons.grids
+        grids = _recentred(grids, known)
         adaptor, wanted = BoxAdaptor(known), grids.new_tensor(lessons.offsets)
         source, target = (Cycle(np.arange(len(side)), ADAPTOR_BATCH, at) for at, side in enumerate((known, grids)))
 
@@ -216,6 +220,11 @@ class DAdapt(Detector):
             return {name: self.strength * term for name, term in terms.items()}
 
         self._tune(course, "Training on pseudo-labels", self._box_losses(course, pseudo_losses), 1, len(truths))
+
+
+def _recentred(target: Tensor, source: Tensor) -> Tensor:
+    """Frozen features cannot close the gap between the domains' means, and a small adaptor would be lost in it."""
+    return target - target.mean(0) + source.mean(0)
 
 
 def _most_confident(probabilities: Array, share: float) -> Array:

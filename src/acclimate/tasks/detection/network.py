@@ -73,35 +73,45 @@ class EarlyStages(nn.Module):
         for layer in self.modules():
             if isinstance(layer, nn.ReLU):
                 layer.inplace = True
+        #: The colour, normalised, that the first convolution sees beyond the image's edge.
+        self.backdrop = nn.Buffer(torch.zeros(3, 1, 1))
         self.to(memory_format=torch.channels_last)
 
     def forward(self, pixels: Tensor) -> Tensor:
-        return self.layers(normalised(pixels))
+        return self.layers(normalised(pixels) - self.backdrop)
 
     @property
     def first(self) -> Module:
         """The first convolution."""
         return self.layers[0].embedder.convolution
 
-    def moments(self, images: Iterable[Tensor]) -> tuple[Tensor, Tensor]:
-        """The mean and the variance of each channel of the first convolution. Each image counts alike."""
-        # At the edge a filter sees its padding, and the step to it would drown a faint image's own contrast.
-        inner = (F.conv2d(normalised(pixels), self.first.weight, self.first.bias, stride=4) for pixels in images)
-        variances, means = map(torch.stack, zip(*(torch.var_mean(maps, (0, 2, 3)) for maps in inner), strict=True))
-        return means.mean(0), variances.mean(0) + means.var(0, correction=0)
+    def moments(self, images: Iterable[Tensor]) -> tuple[Tensor, Tensor, Tensor]:
+        """Each channel's mean and variance in the first convolution, away from the edges, and the mean colour."""
+        found = []
+        for pixels in map(normalised, images):
+            maps = F.conv2d(pixels - self.backdrop, self.first.weight, self.first.bias, stride=4)
+            found.append((*torch.var_mean(maps, (0, 2, 3)), pixels.mean((0, 2, 3))))
+        variances, means, colours = map(torch.stack, zip(*found, strict=True))
+        return means.mean(0), variances.mean(0) + means.var(0, correction=0), colours.mean(0)
 
-    def correction(self, source: Iterable[Tensor], target: Iterable[Tensor], share: float) -> Array:
-        """A row of factors and a row of shifts that move the target's `moments` that `share` of the way."""
-        (wanted_mean, wanted_variance), (mean, variance) = self.moments(source), self.moments(target)
-        floor = VARIANCE_FLOOR * variance.mean() + 1e-12
+    def correction(self, source: Iterable[Tensor], target: Iterable[Tensor], share: float) -> dict[str, Array]:
+        """What moves the target's `moments` that `share` of the way to the source's.
+
+        The padding takes the target's colour, or the step at a faint image's edge would be amplified with the rest.
+        """
+        (wanted_mean, wanted_variance, _), (mean, variance, colour) = self.moments(source), self.moments(target)
+        floor, backdrop = VARIANCE_FLOOR * variance.mean() + 1e-12, share * colour
         scale = ((wanted_variance + floor) / (variance + floor)).sqrt().clamp(max=MOST_GAIN) ** share
-        return torch.stack([scale, mean.lerp(wanted_mean, share) - scale * mean]).cpu().numpy()
+        shift = mean.lerp(wanted_mean, share) - scale * (mean - self.first.weight.sum((2, 3)) @ backdrop)
+        return {"scale": scale.cpu().numpy(), "shift": shift.cpu().numpy(), "backdrop": backdrop.cpu().numpy()}
 
-    def corrected(self, correction: Array | None) -> "EarlyStages":
+    def corrected(self, correction: dict[str, Array] | None) -> "EarlyStages":
         if correction is None:
             return self
         copy = deepcopy(self)
-        _rescale(copy.first, *copy.first.bias.new_tensor(correction))
+        scale, shift, backdrop = (self.backdrop.new_tensor(correction[key]) for key in ("scale", "shift", "backdrop"))
+        _rescale(copy.first, scale, shift)
+        copy.backdrop = backdrop[:, None, None]
         return copy
 
 

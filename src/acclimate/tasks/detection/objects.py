@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -117,8 +117,8 @@ def _problem(box: Sequence[float], size: Size) -> str | None:
 def _label(given: Any, place: str) -> Label:
     if isinstance(given, str) and given.strip():
         return str(given).strip()
-    if isinstance(given, Integral) or (isinstance(given, Real) and float(given).is_integer()):
-        return int(given)  # type: ignore[arg-type]
+    if isinstance(given, Integral) or (isinstance(given, float) and given.is_integer()):
+        return int(given)
     if pd.isna(given) is True or isinstance(given, str):
         raise InputError(f"{place}: the class is missing.")
     raise InputError(f"{place}: a class is a name or a whole number, not {given!r:.40}.")
