@@ -61,4 +61,4 @@ def gap_closed(means, name):
     if name in (SOURCE_ONLY, TARGET_TRAINED) or not {SOURCE_ONLY, TARGET_TRAINED} <= means.keys():
         return ""
     gap = means[TARGET_TRAINED] - means[SOURCE_ONLY]
-    return f"{(means[name] - means[SOURCE_ONLY]) / gap:.0%}" if gap > 0 else "no gap"
+    return f"{(means[name] - means[SOURCE_ONLY]) / gap:.0%}" if gap > 0.01 else "no gap"
