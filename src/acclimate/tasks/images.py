@@ -19,7 +19,7 @@ from acclimate.core.errors import InputError
 from acclimate.core.types import Array, Tensor
 from acclimate.io.files import notes_on
 from acclimate.io.folders import open_folder
-from acclimate.io.images import FORMATS, as_rgb, from_pixels, content_key, has_image_name, image_name, is_file
+from acclimate.io.images import FORMATS, as_rgb, content_key, from_pixels, has_image_name, image_name, is_file
 from acclimate.tasks.tables import Sheet
 
 if TYPE_CHECKING:
