@@ -97,6 +97,13 @@ def test_edges_ignore_contrast_and_follow_a_move(seed):
     assert not edges(np.ones((1, 400))).any()
 
 
+def test_in_colour_an_edge_counts_the_same_either_way_round():
+    images = np.zeros((2, 3, 16, 16))
+    images[:, 0, 3:13, 3:6], images[0, 0, 3:13, 9:12], images[1, 0, 3:13, 9:12] = 1, 0.5, -0.5
+    first, second = Edges.of(np.arange(768), (3, 16, 16))(images.reshape(2, -1))
+    np.testing.assert_allclose(first, second, atol=0.03)
+
+
 def test_a_thorough_fit_adds_a_network_for_pixels(reframed, monkeypatch):
     pytest.importorskip("torch")
     monkeypatch.setattr("acclimate.auto.deep_member.STEPS", 60)

@@ -22,7 +22,7 @@ def edges_of(problem: Problem, encoder: Encoder) -> Edges | None:
     if sparse.issparse(problem.X) or len(encoder.representations) > 1:
         return None
     if problem.shape:
-        return Edges(planar_order(problem.shape), planar_shape(problem.shape)) if is_image(problem.shape) else None
+        return Edges.of(planar_order(problem.shape), planar_shape(problem.shape)) if is_image(problem.shape) else None
     columns = np.arange(problem.X.shape[1])
     if isinstance(encoder, TableEncoder):
         columns = np.array([encoder.positions[each.name] for each in encoder.columns if each.kind == "number"], int)
@@ -36,7 +36,7 @@ def edges_of(problem: Problem, encoder: Encoder) -> Edges | None:
     }
     if not found or found[shape := min(found, key=found.__getitem__)] > SMOOTH:
         return None
-    return Edges(columns[planar_order(shape)], planar_shape(shape))
+    return Edges.of(columns[planar_order(shape)], planar_shape(shape))
 
 
 def _shapes(values: int) -> Iterator[Shape]:

@@ -25,10 +25,10 @@ def list_methods() -> Findings:
             table = [("NAME", "EXTRA", "SHIFT", "WHAT IT DOES"), *sorted(rows, key=lambda row: row[1])]
             lines += [f"{setting.capitalize()}:", *table_lines(table), ""]
     others = task_methods()
-    rows = [(name, each.extra or "", each.facts.tasks[0], each.facts.summary) for name, each in others.items()]
+    more = [(name, each.extra or "", each.facts.tasks[0], each.facts.summary) for name, each in others.items()]
     lines += [
         "Beyond classes and numbers:",
-        *table_lines([("NAME", "EXTRA", "TASK", "WHAT IT DOES"), *rows]),
+        *table_lines([("NAME", "EXTRA", "TASK", "WHAT IT DOES"), *more]),
         "",
         "Run one with: acclimate fit SOURCE TARGET --method NAME --out DIR. The default is an automatic blend.",
         "A method with an EXTRA needs it installed to be fitted, as in: pip install '.[deep]'",

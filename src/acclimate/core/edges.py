@@ -25,9 +25,15 @@ class Edges(Step):
     #: The framed image's side in pixels, and how many standard deviations of its edges it reaches from the centre.
     side: int = 20
     reach: float = 2.0
-    #: The regions along a side, and the directions in a full turn.
+    #: The regions along a side, and the directions: in a full turn, or in half a turn if not `signed`.
     cells: int = 5
     directions: int = 8
+    signed: bool = True
+
+    @classmethod
+    def of(cls, columns: Array, shape: tuple[int, ...]) -> "Edges":
+        """Between two colours neither is the bright side, so in colour an edge counts the same either way round."""
+        return cls(columns, shape) if shape[0] == 1 else cls(columns, shape, directions=6, signed=False)
 
     def __call__(self, X: Matrix) -> Array:
         described = np.empty((X.shape[0], self.directions * self.cells**2), dtype=np.float32)
@@ -58,13 +64,11 @@ class Edges(Step):
         down, across = _gradients(images)
         middles = (np.arange(self.cells)[:, None] + 0.5) * self.side / self.cells - 0.5
         window = np.exp(-0.5 * ((np.arange(self.side) - middles) * self.cells / (0.45 * self.side)) ** 2)
-        pooling, step = np.kron(window, window).T.astype(np.float32), 2 * math.pi / self.directions
+        pooling, step = np.kron(window, window).T.astype(np.float32), (1 + self.signed) * math.pi / self.directions
         # An edge counts fully towards its own direction, and not at all towards one that is a step or more away.
         least = math.cos(step) * _length(down, across)
-        strengths = (
-            np.maximum(math.sin(turn * step) * down + math.cos(turn * step) * across - least, 0)
-            for turn in range(self.directions)
-        )
+        along = (math.sin(turn * step) * down + math.cos(turn * step) * across for turn in range(self.directions))
+        strengths = (np.maximum((each if self.signed else np.abs(each)) - least, 0) for each in along)
         totals = np.stack([each.reshape(len(images), -1) @ pooling for each in strengths], -1).reshape(len(images), -1)
         return np.sqrt(totals / (totals.sum(axis=1, keepdims=True) + 1e-3))
 
