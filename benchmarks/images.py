@@ -1,6 +1,6 @@
 """The automatic mode on every pair of a folder's image domains, beside the same encoder unadapted.
 
-python benchmarks/images.py FOLDER [--including photo] [--encoder NAME]
+python benchmarks/images.py FOLDER [--including photo] [--encoder NAME] [--effort thorough]
 
 FOLDER holds a folder a domain, and each of those a subfolder a class, as Office-31 and PACS do.
 """
@@ -21,6 +21,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--including", metavar="DOMAIN", help="only the pairs that include this domain")
     parser.add_argument("--encoder", action="append", help="in place of the default; repeat it to blend several")
+    parser.add_argument("--effort", default="normal")
     arguments = parser.parse_args()
 
     domains = {path.name: image_folder(path) for path in sorted(arguments.folder.iterdir()) if path.is_dir()}
@@ -30,7 +31,8 @@ def main() -> None:
     for source, target in pairs:
         (X, y), (X_target, truth) = domains[source], domains[target]
         start = time.perf_counter()
-        model = acclimate.AutoClassifier(encoder=arguments.encoder, random_state=0).fit(X, y, X_target=X_target)
+        model = acclimate.AutoClassifier(encoder=arguments.encoder, effort=arguments.effort, random_state=0)
+        model.fit(X, y, X_target=X_target)
         predictions = model.predict_unadapted(X_target), model.predict(X_target)
         accuracies = [np.mean(predicted == np.array(truth)) for predicted in predictions]
         scores.append([100 * share for share in (*accuracies, model.estimate_.value)] + [time.perf_counter() - start])

@@ -1,4 +1,4 @@
-"""The main job's settings on real and generated shifts: the tables of docs/settings.md.
+"""The main job's settings on real and generated shifts: their tables in docs/benchmarks.md.
 
     python benchmarks/settings.py DATA --results FILE [--only source-free stream new-class order]
 

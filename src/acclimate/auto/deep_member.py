@@ -25,7 +25,7 @@ NAME = "A network trained on both domains' pixels"
 
 
 def with_network(problem: Problem, outcome: Outcome, descriptions: list[Description]) -> Outcome:
-    """If the network were right, it would agree with the blend about as often as the blend is right. It must."""
+    """If the network were right, it would agree with the blend as often as the blend is right: within its interval."""
     effort = descriptions[0].effort
     edges = next((each.step for each in descriptions if isinstance(each.step, Edges)), None)
     is_shifted = any(evidence.separation.is_real for *_, evidence in outcome.parts)
@@ -44,7 +44,7 @@ def with_network(problem: Problem, outcome: Outcome, descriptions: list[Descript
     outputs = step(rows)
     agreed = float(np.mean(outputs.argmax(axis=1) == outcome.step(rows).argmax(axis=1)))
     kept = score / max(descriptions[0].source_score, 1e-9)
-    weight = MOST_WEIGHT * ramp(agreed / max(estimate.value, 1e-9), 0.75, 0.9) * ramp(kept, 0.85, 0.95)
+    weight = MOST_WEIGHT * ramp(agreed / max(estimate.low, 1e-9), 0.75, 0.95) * ramp(kept, 0.85, 0.95)
     reason = "It bears out the other members." if weight else "It did badly on the source, or contradicts the others."
     member = Fitted(NAME, "FixMatch", step if weight else None, weight, score, reason)
     # The others may be wrong where it differs, so the interval reaches up to its own confidence.
