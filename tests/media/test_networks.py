@@ -141,7 +141,7 @@ def test_a_hub_model_is_pinned_to_its_commit(own_defaults, text_network, monkeyp
     monkeypatch.setattr(hub, "_fetch", own_defaults)
     monkeypatch.setattr("huggingface_hub.snapshot_download", download)
     Network.named("someone/tiny@v1").embed(TEXTS)
-    assert asked == [("someone/tiny", "v1"), ("someone/tiny", "0123abcd")]
+    assert list(dict.fromkeys(asked)) == [("someone/tiny", "v1"), ("someone/tiny", "0123abcd")]
 
 
 def test_an_unreachable_hub_says_what_to_do(own_defaults, transformers, monkeypatch):

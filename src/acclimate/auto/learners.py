@@ -24,7 +24,8 @@ TREE_COLUMNS, SPARSE_TREE_COLUMNS = 2000, 500
 #: From this many rows, one fit is worth half the cores. Other learners run beside it, and its threads
 #: crawl on cores that they have to share.
 THREADED_ROWS = 50_000
-TUNING_BUDGET = 2e10
+#: What tuning a ridge may cost, in operations and in cells, of which it holds several copies.
+TUNING_BUDGET, TUNED_CELLS = 2e10, 10_000_000
 SKEWED, LABEL_POWER = 0.5, 1 / 3
 
 
@@ -52,7 +53,8 @@ class Linear(Estimator):
             return LogisticRegression(C=1 / (self.penalty or 1), tol=3e-4, max_iter=150)
         rows, width = problem.X.shape
         # Leave-one-out tuning takes a decomposition; with this much data the penalty hardly matters.
-        if self.penalty is None and not sparse.issparse(problem.X) and rows * width * min(rows, width) <= TUNING_BUDGET:
+        is_small = rows * width <= min(TUNED_CELLS, TUNING_BUDGET / min(rows, width))
+        if self.penalty is None and not sparse.issparse(problem.X) and is_small:
             return RidgeCV(np.logspace(-4, 4, 17) / width)
         return Ridge(self.penalty or 0.1, copy_X=False)
 
