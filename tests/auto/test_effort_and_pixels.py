@@ -152,3 +152,14 @@ def test_a_column_that_holds_a_code_for_gaps_is_done_without():
     model = AutoClassifier(random_state=0).fit(X, y, X_target=X_target)
     assert np.mean(model.predict_unadapted(X_target) == y) < 0.7
     assert model.score(X_target, y) > 0.83
+
+
+def test_a_rare_subgroup_that_fills_the_target_keeps_its_column():
+    rng = np.random.default_rng(0)
+
+    def rows(count, share):
+        X = np.column_stack([rng.normal(size=count), rng.random(count) < share])
+        return X, X[:, 0] + 2 * X[:, 1] > 1
+
+    (X, y), (X_target, truth) = rows(2000, 0.025), rows(400, 0.8)
+    assert AutoClassifier(effort="quick", random_state=0).fit(X, y, X_target=X_target).score(X_target, truth) > 0.9

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import linalg, stats
 
-from acclimate.auto.evidence import ramp
+from acclimate.auto.evidence import FEWEST_ROWS, ramp
 from acclimate.core.problem import Problem
 from acclimate.core.types import Array
 from acclimate.encode.scaling import inverse_spread, moments
@@ -37,10 +37,13 @@ def measurements(problem: Problem) -> Array:
 
 
 def stuck(problem: Problem) -> Array:
-    """Which columns hold, in half of the target or more, one value that the source hardly has: a gap, or its code."""
+    """Which columns hold, in half of the target or more, one value that the source hardly has: a gap, or its code.
+
+    A value that is rare but has enough rows to learn from marks a real subgroup, and its column must stay.
+    """
     value = np.quantile(problem.X_target, 0.5, axis=0, method="lower")
     target, source = ((value == X).mean(axis=0) for X in (problem.X_target, problem.X))
-    return (target >= 0.5) & (source <= 0.03) & (np.ptp(problem.X, axis=0) > 0)
+    return (target >= 0.5) & (source <= min(0.03, FEWEST_ROWS / len(problem.y))) & (np.ptp(problem.X, axis=0) > 0)
 
 
 def _largest_gap(first: Array, second: Array) -> float:

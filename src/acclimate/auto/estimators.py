@@ -119,11 +119,8 @@ class Auto(Screened, Answers):
                 prepared, problem, descriptions, columns, [], notes.append, method, self._answers_unknown, before
             ).run()
             drift, summary = drift_since(last, prepared) if last else None, target_summary(problem)
-        self.notes_, self.drift_, self.last_target_ = (
-            list(dict.fromkeys(notes + effort.notes())),
-            drift,
-            summary or last,
-        )
+        self.notes_ = list(dict.fromkeys(notes + effort.notes()))
+        self.drift_, self.last_target_ = drift, summary or last
         self.kept_method_ = method.kept if method else None
         self.__dict__.pop("domain_column_", None)
         diagnosis = replace(result.diagnosis, source_rows=handover.source.rows)

@@ -75,10 +75,9 @@ class Job:
         given, evidence = next(
             pair for pair in zip(self.descriptions, evidences, strict=True) if not pair[0].is_derived
         )
-        searched = first if first.can_adapt else given
-        new = find_new_class(problem.mapped(searched.step))
+        new = find_new_class(problem.mapped(given.step))
         diagnosis = write_up(prepared, evidence, self.columns, self.notes, new)
-        new_step = searched.step.then(new.step) if new else None
+        new_step = given.step.then(new.step) if new else None
 
         def outcome_on(target: tuple[int, Array] | None) -> Outcome:
             own = problem if target is None else problem.for_target(target[1])
