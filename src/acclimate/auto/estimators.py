@@ -70,7 +70,7 @@ class Auto(Screened, Answers):
         # Only the weights' ratios count: the learners choose their own penalties.
         given = replace(prepared.problem, weight_scale=1.0)
         method = Chosen(self._method(), given, prepared.classes, self.note) if self.method is not None else None
-        read, effort = list(self.notes_), vars(self).pop("_effort")
+        read, effort = list(self.notes_), self.__dict__.pop("_effort")
         # Small products gain nothing from threads, and on a busy machine lose much. Whole fits run in parallel.
         with single_threaded_products():
             problem, self.sources_, notes = weigh_sources(given, prepared.encoder.representations)

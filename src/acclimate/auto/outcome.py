@@ -116,7 +116,8 @@ def judged_outputs(step: Step, problem: Problem) -> Array:
 
 def adapt(problem: Problem, descriptions: list[Description], evidences: list[Evidence]) -> Outcome:
     rows = judged_rows(problem)
-    pools, estimates, losses = [], [], []
+    pools, estimates = [], []
+    losses: list[float] = []
     for description, evidence in zip(descriptions, evidences, strict=True):
         # A description that would earn nothing even if the shift cost it nothing is not worth adapting.
         adapts = not losses or bool(

@@ -86,7 +86,7 @@ def run_job(job: FitJob, files: Sequence[DataFile], folder: Path) -> tuple[Run, 
 
 def _fitted(job: FitJob, method: Any, source: Source, targets: Targets | None) -> Any:
     estimator = acclimate.AutoRegressor if source.task == "regression" else acclimate.AutoClassifier
-    columns = {"ignore": tuple(source.ignore), "keep": tuple(source.keep), "text": tuple(source.text)}
+    columns: dict[str, Any] = {"ignore": tuple(source.ignore), "keep": tuple(source.keep), "text": tuple(source.text)}
     encoder = tuple(job.encoders) or None
     model: Any = estimator(method=method, encoder=encoder, adaptable=job.adaptable, random_state=job.seed, **columns)
     model.set_params(effort=job.effort, time_budget=job.time_budget)

@@ -61,9 +61,8 @@ def column_options(
 ) -> "Roles":
     from acclimate.io.domains import Roles
 
-    return Roles(
-        label, task.value if task else None, domain, ignore or (), keep or (), category or (), number or (), text or ()
-    )
+    name: Any = task.value if task else None
+    return Roles(label, name, domain, ignore or (), keep or (), category or (), number or (), text or ())
 
 
 def file_options(
