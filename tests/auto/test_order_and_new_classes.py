@@ -7,6 +7,7 @@ from problems import blobs, many_columns, mixed_table
 
 import acclimate
 from acclimate import AutoClassifier, AutoRegressor, InputError
+from acclimate.datasets import demo_shift
 
 
 def turning(angles, seed=0):
@@ -115,3 +116,9 @@ def test_ordinary_shifts_raise_no_alarm(seed):
         (table, labels, shifted),
     ):
         assert not acclimate.diagnose(X, X_target, y=y).new_class
+
+
+def test_the_stretched_tail_of_a_known_class_is_no_new_class():
+    demo = demo_shift()
+    X, X_target = (table.drop(columns=demo.label) for table in (demo.source, demo.target))
+    assert AutoClassifier(random_state=0).fit(X, demo.source[demo.label], X_target=X_target).diagnosis_.new_class == 0

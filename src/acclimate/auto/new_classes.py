@@ -2,7 +2,7 @@
 
 Any shift moves rows away from the source, so distance alone proves nothing. A new class is a surplus cluster: the
 known classes are all found again, and some rows lie apart from them as they lie apart from each other. The limits
-below were set for few false alarms on real shifts; docs/settings.md gives both rates.
+below were set for few false alarms on real shifts; docs/benchmarks.md gives both rates.
 """
 
 from dataclasses import dataclass
@@ -101,7 +101,7 @@ def find_new_class(problem: Problem) -> NewClass | None:
     cluster = clusters_of(X, min(3 * len(known.usual) + 4, 96), max(CLUSTER_ROWS, len(X) // 100), rng)
     centres, sizes = class_means(X, cluster, np.ones(len(X)), cluster.max() + 1)
     is_new = _surplus(known, known.aligned(X, cluster), cluster)
-    if not is_new.any():
+    if not is_new.any() or (not is_wide and _are_stretched_tail(X, cluster, is_new)):
         return None
     variance = max(float(((X - centres[cluster]) ** 2).mean()), 1e-12)
     chances = nearness(centres, variance, np.log(sizes)).then(Softmax(), Affine(1.0 * is_new[:, None]))
@@ -134,6 +134,19 @@ def _surplus(known: _Known, X: Array, cluster: Array) -> Array:
     is_off = level > expected[label] + OFF * gap
     is_off &= np.bincount(cluster, graph @ is_off[cluster]) / sizes > PURITY  # Not the fringe of a known class.
     return is_off if sizes @ (is_off & is_apart) >= LARGE_SHARE * len(X) else is_off & is_apart
+
+
+def _are_stretched_tail(X: Array, cluster: Array, is_new: Array) -> bool:
+    """Whether the surplus rows run on from the rest with no dip between, as the tail of a stretched class does."""
+    new = is_new[cluster]
+    closest = _distances(X[new].mean(axis=0, keepdims=True), class_means(X, cluster, np.ones(len(X)), len(is_new))[0])[
+        0
+    ]
+    neighbour = cluster == np.where(is_new, np.inf, closest).argmin()
+    places = X @ (X[new].mean(axis=0) - X[neighbour].mean(axis=0))
+    start, end = places[neighbour].mean(), np.median(places[new])
+    between, far = (np.sum(np.abs((places - start) / (end - start) - at) < 0.25) for at in (0.5, 1))
+    return bool(between >= far)
 
 
 def unknown_step(new_class: Step | None, novelty: Step, rows: Matrix) -> Step:
