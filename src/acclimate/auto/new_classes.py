@@ -139,9 +139,8 @@ def _surplus(known: _Known, X: Array, cluster: Array) -> Array:
 def _are_stretched_tail(X: Array, cluster: Array, is_new: Array) -> bool:
     """Whether the surplus rows run on from the rest with no dip between, as the tail of a stretched class does."""
     new = is_new[cluster]
-    closest = _distances(X[new].mean(axis=0, keepdims=True), class_means(X, cluster, np.ones(len(X)), len(is_new))[0])[
-        0
-    ]
+    centres = class_means(X, cluster, np.ones(len(X)), len(is_new))[0]
+    closest = _distances(X[new].mean(axis=0, keepdims=True), centres)[0]
     neighbour = cluster == np.where(is_new, np.inf, closest).argmin()
     places = X @ (X[new].mean(axis=0) - X[neighbour].mean(axis=0))
     start, end = places[neighbour].mean(), np.median(places[new])
