@@ -36,7 +36,7 @@ from acclimate.encode.predictor import Predictor
 from acclimate.encode.unreadable import without_unreadable
 from acclimate.io.atomic import replacing
 from acclimate.io.model_file import read_model, write_model
-from acclimate.io.saved import SavedModel, Unsaved, saved_setting
+from acclimate.io.saved import SavedModel, check_all_kept, saved_setting
 
 T = TypeVar("T")
 #: "target", "source", the name of one of several targets, or such a name for each row.
@@ -118,9 +118,7 @@ class Estimator(BaseEstimator):
         `target_domains` name each row's domain. `sample_weight` weighs the source rows. `domain_index` and
         `target_domain_index` place each row on a scale, such as time.
         """
-        for name, value in self.get_params(deep=False).items():
-            if isinstance(value, Unsaved):
-                raise InputError(f"The model file did not keep {name}={value.description}. Set it again to refit.")
+        check_all_kept(self.get_params(deep=False))
         for name in [name for name in vars(self) if name.endswith("_") and not name.startswith("_")]:
             delattr(self, name)
         self.notes_ = []

@@ -1,9 +1,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-from typer.testing import CliRunner
-
-from acclimate.cli import app
 
 
 @pytest.fixture(scope="session")
@@ -33,13 +30,3 @@ def folder(domains, tmp_path, monkeypatch):
         table = pd.DataFrame(X.round(3), columns=["level", "noise", "hum"]).assign(ill=np.where(y, "yes", "no"))
         table.to_csv(f"sites/{name}.csv", index=False)
     return tmp_path / "sites"
-
-
-@pytest.fixture(scope="session")
-def run():
-    def run(*arguments, status=0):
-        result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
-        assert result.exit_code == status, result.output
-        return result
-
-    return run

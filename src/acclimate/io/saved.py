@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from acclimate.core.errors import InputError
 from acclimate.core.records import record
 
 #: These settings say where a run took place. They are no part of the model, or of its file.
@@ -37,6 +38,12 @@ class Unsaved:
     """Stands in for a setting that was an object, such as a base estimator. Prediction does not need it."""
 
     description: str
+
+
+def check_all_kept(settings: dict[str, Any]) -> None:
+    for name, value in settings.items():
+        if isinstance(value, Unsaved):
+            raise InputError(f"The model file did not keep {name}={value.description}. Set it again to refit.")
 
 
 def saved_setting(value: Any) -> Any:

@@ -19,7 +19,7 @@ from acclimate.core.parallel import one_thread_pool
 from acclimate.estimator import settings
 from acclimate.io.atomic import replacing
 from acclimate.io.model_file import read_model, write_model
-from acclimate.io.saved import OF_THE_MACHINE, SavedTask, Unsaved, saved_setting
+from acclimate.io.saved import OF_THE_MACHINE, SavedTask, check_all_kept, saved_setting
 from acclimate.tasks.files import TaskFiles
 
 #: None, booleans, numbers, text, numeric arrays, and tuples or text-keyed dicts of these. Keys are part of the format.
@@ -66,9 +66,7 @@ class TaskEstimator(BaseEstimator):
         `y_target` holds whatever target labels are known, with None for the rest.
         """
         self.check_installed()
-        for name, value in self.get_params(deep=False).items():
-            if isinstance(value, Unsaved):
-                raise InputError(f"The model file did not keep {name}={value.description}. Set it again to refit.")
+        check_all_kept(self.get_params(deep=False))
         self._check_settings()
         check_lengths(X, y, "X", "y")
         if y_target is not None:
