@@ -38,6 +38,10 @@ def test_methods(run):
     assert all(f"  {name} " in printed for name in names)
 
 
+def test_diagnose_refuses_the_other_tasks(run, files):
+    assert "not for qa" in run("diagnose", "source.csv", "target.csv", "--task", "qa", status=2).output
+
+
 def test_diagnose(run, files, tables):
     tables[1].assign(level=tables[1]["level"] * 1.8 + 32).to_csv("labelled.csv", index=False)
     found = json.loads(run("diagnose", "source.csv", "labelled.csv", "--label", "outcome", "--json").stdout)
