@@ -10,7 +10,7 @@ from acclimate import MEDA
 from acclimate.core.problem import Problem
 from acclimate.shallow import meda
 from acclimate.shallow.graphs import neighbour_edges
-from acclimate.shallow.subspaces import sphere_for
+from acclimate.shallow.spheres import sphere_for
 
 
 def on_sphere(X, X_target):

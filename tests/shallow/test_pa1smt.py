@@ -5,7 +5,7 @@ import pytest
 from domain_problems import offset_domains
 
 import acclimate
-from acclimate.shallow.pa1smt import Cluster, JointClustering, PA1SmT
+from acclimate.shallow.pa1smt import JointClustering, PA1SmT, TargetClusters
 from acclimate.shallow.several_targets import FEWEST_ROWS, pooled
 
 
@@ -15,7 +15,7 @@ def clustering(seeds, sharing):
     for seed in seeds:
         rng = np.random.default_rng(seed)
         X, memberships = rng.standard_normal((60, 8)) / 3, rng.dirichlet(np.ones(3), 60)
-        targets.append(Cluster(X - X.mean(axis=0), memberships, np.arange(2), memberships.mean(axis=0)))
+        targets.append(TargetClusters(X - X.mean(axis=0), memberships, np.arange(2), memberships.mean(axis=0)))
     source = np.random.default_rng(99).standard_normal((8, 3))
     return JointClustering(source=source, targets=targets, regularization=0.3, transfer=1.0, sharing=sharing)
 

@@ -9,7 +9,8 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from acclimate import CORAL, GFK, JDA, LPJT, MEDA, SA, SDA, SPL, TCA, NoAdaptation
 from acclimate.core.problem import Problem
 from acclimate.shallow.linalg import Spectrum
-from acclimate.shallow.subspaces import geodesic_map, sphere_for
+from acclimate.shallow.spheres import sphere_for
+from acclimate.shallow.subspaces import geodesic_map
 
 METHODS = [CORAL, SA, SDA, GFK, TCA, JDA, MEDA, SPL, LPJT]
 

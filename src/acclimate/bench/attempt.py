@@ -17,9 +17,7 @@ from acclimate.core.cluster import ClusterError
 from acclimate.core.errors import AcclimateError, InputError
 from acclimate.core.types import Array, Rows
 from acclimate.datasets.domain_set import DomainSet
-
-#: How a method's note ends if it lacked what it needs. Its score would then be the baseline's under another name.
-NOT_ADAPTED = ", so the model was fitted without adapting."
+from acclimate.shallow.method import NOT_ADAPTED
 
 
 @dataclass(frozen=True)
@@ -54,7 +52,7 @@ class Attempt:
             details["estimate"] = float(model.estimate_.value)
         is_blend = isinstance(model, Auto) and model.method is None
         for sentence in () if is_blend else model.notes_:
-            if sentence.endswith(NOT_ADAPTED):
+            if sentence.endswith(NOT_ADAPTED):  # Its score would be the baseline's under another name.
                 return Answers(error=sentence.replace(NOT_ADAPTED, ".").replace("(y_target)", "(--target-labels)"))
         return Answers(predictions, details)
 

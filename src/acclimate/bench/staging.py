@@ -27,8 +27,8 @@ from acclimate.io.pooled import stacked, stacked_values
 
 
 @dataclass(frozen=True)
-class Form:
-    """What a method does for itself."""
+class Intake:
+    """How a method takes its rows: what it does for itself."""
 
     encoders: tuple[str, ...]
     #: The automatic mode chooses its own columns and encoders.
@@ -37,7 +37,7 @@ class Form:
     is_heterogeneous: bool
 
     @classmethod
-    def of(cls, entry: Entry) -> "Form":
+    def of(cls, entry: Entry) -> "Intake":
         model = entry.model
         return cls(
             entry.encoders, isinstance(model, Auto), getattr(model, "fine_tune", False), model.facts.heterogeneous
@@ -66,23 +66,23 @@ class Staged:
         return sum(8 * rows.X.size for rows in (self.source, self.test))
 
 
-def stage(case: Case, form: Form, data: DomainSet, domains: Mapping[str, DomainRows]) -> Staged:
+def stage(case: Case, intake: Intake, data: DomainSet, domains: Mapping[str, DomainRows]) -> Staged:
     notes: list[str] = []
     parts = [_learned_from(domains[name]) for name in case.sources]
-    *parts, target = _alike([*parts, domains[case.target]], form, notes.append)
+    *parts, target = _alike([*parts, domains[case.target]], intake, notes.append)
     source, (shown, test) = _pooled(parts, case), _shown_and_scored(target)
     staged = Staged(source, None if case.protocol == "generalisation" else shown, test)
     if isinstance(source.X, pd.DataFrame):
-        staged = _from_tables(staged, form, data, notes.append)
+        staged = _from_tables(staged, intake, data, notes.append)
     return replace(staged, notes=tuple(dict.fromkeys(notes)))
 
 
-def _from_tables(staged: Staged, form: Form, data: DomainSet, note: Note) -> Staged:
+def _from_tables(staged: Staged, intake: Intake, data: DomainSet, note: Note) -> Staged:
     """Without ids and the like, and with text and images in numbers, unless the method sees to that."""
     X, y = staged.source.X, staged.source.y
     # An unseen target has no say in the columns, or in how they are encoded.
     seen, columns = staged.shown.X if staged.shown else X[:0], list(X.columns)
-    as_given = form.is_auto or (form.is_heterogeneous and not set(columns) <= set(seen.columns))
+    as_given = intake.is_auto or (intake.is_heterogeneous and not set(columns) <= set(seen.columns))
     if not as_given:
         numbers = real_values(y, "y") if data.task == "regression" else pd.factorize(y)[0]
         without, said = screen_columns(X, seen, numbers, (), [name for name in (*data.keep, *data.text) if name in X])
@@ -92,9 +92,9 @@ def _from_tables(staged: Staged, form: Form, data: DomainSet, note: Note) -> Sta
     if not (as_given and staged.shown):
         staged = staged.mapped(lambda rows, _: replace(rows, X=rows.X.reindex(columns=columns)))
     media = frozenset(media_kinds(staged.source.X, seen, data.text).values())
-    if not media or as_given or form.is_fine_tuned:
+    if not media or as_given or intake.is_fine_tuned:
         return replace(staged, media=media)
-    encoder = fit_encoder(staged.source.X, seen, (), Media(form.encoders, data.text, note, both=False))
+    encoder = fit_encoder(staged.source.X, seen, (), Media(intake.encoders, data.text, note, both=False))
     return staged.mapped(lambda rows, side: _encoded(rows, encoder, side, note))
 
 
@@ -130,9 +130,9 @@ def _shown_and_scored(rows: DomainRows) -> tuple[DomainRows, DomainRows]:
     return _within(rows, rows.train & ~rows.test) if is_separate else test, test  # type: ignore[operator]
 
 
-def _alike(parts: list[DomainRows], form: Form, note: Note) -> list[DomainRows]:
+def _alike(parts: list[DomainRows], intake: Intake, note: Note) -> list[DomainRows]:
     """The sources, then the target, with their images in one form."""
-    parts = [replace(rows, X=as_encoded(rows.X, form.encoders)) for rows in parts]
+    parts = [replace(rows, X=as_encoded(rows.X, intake.encoders)) for rows in parts]
     if len({isinstance(rows.X, pd.DataFrame) for rows in parts}) > 1:
         raise InputError("The domains must all be tables, texts or images, or all be arrays.")
     shapes = [row_shape(rows.X) for rows in parts]

@@ -15,7 +15,7 @@ from acclimate.bench.cases import Case
 from acclimate.bench.content import Content
 from acclimate.bench.entries import Entry
 from acclimate.bench.journal import Journal, Record
-from acclimate.bench.staging import Form, stage
+from acclimate.bench.staging import Intake, stage
 from acclimate.core.errors import NotAdaptedWarning
 from acclimate.core.parallel import KILLED, as_finished, single_threaded_products, workers
 from acclimate.core.progress import announce, listening
@@ -64,22 +64,22 @@ class Work:
     def do(self, planned: Sequence[Planned]) -> None:
         # The automatic mode's two rows are one run, which goes under the name of the later.
         distinct = {each.key: each for each in planned}
-        groups: dict[tuple[Case, Form], list[Planned]] = {}
+        groups: dict[tuple[Case, Intake], list[Planned]] = {}
         for each in distinct.values():
-            groups.setdefault((each.case, Form.of(each.entry)), []).append(each)
+            groups.setdefault((each.case, Intake.of(each.entry)), []).append(each)
         self.total, size = len(distinct), 0
         wave: list[tuple[Planned, Run]] = []
-        for (case, form), group in groups.items():
+        for (case, intake), group in groups.items():
             try:
                 with self._progress(case.title):
-                    staged = stage(case, form, self.data, self.domains)
+                    staged = stage(case, intake, self.data, self.domains)
             except ValueError as error:
                 for each in group:
                     self._keep(each, {"error": str(error)})
                 continue
             runs = [(each, Run.of(each.entry, each.seed, self.data, staged, self.target_labels)) for each in group]
             # The files and the encoders' cache are here. The automatic mode sends its members to the workers itself.
-            if not workers() or (form.is_auto and staged.media):
+            if not workers() or (intake.is_auto and staged.media):
                 self._here(runs)
                 continue
             wave, size = wave + runs, size + staged.size

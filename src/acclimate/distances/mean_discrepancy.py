@@ -26,7 +26,7 @@ from acclimate.core.types import Array, Tensor
 from acclimate.distances.kernels import exponential, gaussian_kernel, median_width, squared_distances
 from acclimate.distances.samples import centred_together, check_samples, in_full_precision, like, sum_over
 
-Estimate = Literal["unbiased", "biased", "linear"]
+EstimatorName = Literal["unbiased", "biased", "linear"]
 #: Two sets of rows to their matrix of kernel values; leading axes are batches.
 Kernel = Callable[[Tensor, Tensor], Tensor]
 
@@ -42,7 +42,7 @@ def mmd(
     *,
     width: float | None = None,
     kernel: Literal["gaussian", "linear"] = "gaussian",
-    estimator: Estimate = "unbiased",
+    estimator: EstimatorName = "unbiased",
     random_state: Any = 0,
 ) -> Tensor:
     """Squared MMD under `exp(-|x - y|^2 / (2 width^2))`, or under the inner product.
@@ -63,7 +63,7 @@ def mk_mmd(
     *,
     widths: Sequence[float] | None = None,
     kernel_weights: Any = None,
-    estimator: Estimate = "unbiased",
+    estimator: EstimatorName = "unbiased",
     random_state: Any = 0,
 ) -> Tensor:
     """Squared MMD under a mixture of Gaussian kernels: by default five equal ones around the median distance.
@@ -101,7 +101,7 @@ def joint_mmd(
     Y_layers: Sequence[Any],
     *,
     widths: Sequence[float | Sequence[float] | None] | None = None,
-    estimator: Estimate = "unbiased",
+    estimator: EstimatorName = "unbiased",
     random_state: Any = 0,
 ) -> Tensor:
     """Squared MMD under the product of a kernel a layer (Long, Zhu, Wang and Jordan, ICML 2017).
@@ -128,7 +128,7 @@ def joint_mmd(
     return discrepancy(product, X, Y, estimator, random_state)
 
 
-def discrepancy(kernel: Kernel, X: Tensor, Y: Tensor, estimator: Estimate, random_state: Any = 0) -> Tensor:
+def discrepancy(kernel: Kernel, X: Tensor, Y: Tensor, estimator: EstimatorName, random_state: Any = 0) -> Tensor:
     """Squared MMD of checked samples under any kernel, a tile of the pooled kernel matrix at a time."""
     xp = array_namespace(X, Y)
     if estimator == "linear":
@@ -169,7 +169,7 @@ def check_width(width: float | None, *samples: Tensor) -> float:
     return float(width)
 
 
-def _checked(X: Any, Y: Any, estimator: Estimate) -> tuple[Tensor, Tensor]:
+def _checked(X: Any, Y: Any, estimator: EstimatorName) -> tuple[Tensor, Tensor]:
     check_choice("estimator", estimator, ("unbiased", "biased", "linear"))
     return centred_together(*check_samples(X, Y, min_rows=1 if estimator == "biased" else 2))
 

@@ -14,6 +14,7 @@ from acclimate.selection import accuracy, ranking, risk
 from acclimate.selection.balancing import BOUND, DistanceOf, balancing_margins
 from acclimate.selection.trial import Trial, for_each_trial
 from acclimate.shallow.discriminator_weights import domain_logits
+from acclimate.shallow.labelled_rows import as_outputs
 
 Criterion: TypeAlias = Callable[[Sequence[Trial]], Array]
 
@@ -56,10 +57,9 @@ def _iwa(trials: Sequence[Trial]) -> Array:
     if not others:
         return np.ones(1)
     problem, importance = baseline.problem, _importance(baseline.problem)
-    truth = problem.y[:, None] if problem.is_regression else np.eye(problem.n_classes)[problem.y]
     source = [trial.held_out - baseline.held_out for trial in others]
     target = [trial.on_target - baseline.on_target for trial in others]
-    residuals = truth - baseline.held_out
+    residuals = as_outputs(problem.y, problem.n_classes) - baseline.held_out
     weights = risk.aggregation_weights(source, residuals, target, importance / importance.mean(), bounded=True)
     rest = 1 - weights.sum()
     return np.append(rest if rest > 1e-9 else 0.0, weights)

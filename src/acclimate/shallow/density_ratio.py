@@ -9,7 +9,8 @@ from acclimate.core.types import Array
 from acclimate.distances.kernels import gaussian_kernel, median_width
 from acclimate.estimator import settings
 from acclimate.shallow.folds import fold_numbers
-from acclimate.shallow.nystrom import Form, GaussianBumps, check_kernel_settings, is_exact, kernel_values
+from acclimate.shallow.forms import Form, is_exact
+from acclimate.shallow.nystrom import GaussianBumps, check_kernel_settings, kernel_values
 from acclimate.shallow.weighting import WeightingAdapter, effective_size
 
 #: A setting that is chosen automatically must leave weights that amount to this share of the source's rows.

@@ -1,7 +1,5 @@
 """Joint distribution optimal transport."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from acclimate.core.checks import check_number
@@ -12,16 +10,8 @@ from acclimate.core.steps import IDENTITY
 from acclimate.core.types import Array, Tensor
 from acclimate.distances.sinkhorn import Plan
 from acclimate.estimator import settings
-from acclimate.shallow.transport import (
-    SETTLED,
-    Geometry,
-    TransportAdapter,
-    arrivals,
-    averaged,
-    destinations,
-    imitation,
-    one_hot,
-)
+from acclimate.shallow.labelled_rows import all_as_source, as_outputs
+from acclimate.shallow.transport import SETTLED, Geometry, TransportAdapter, arrivals, averaged, destinations, imitation
 
 #: Soft labels are sampled so that the rows repeated for them hold about this many cells, or twice the target's.
 REPEATED_CELLS = 4_000_000
@@ -68,7 +58,7 @@ class JDOT(TransportAdapter):
         level, unit = (problem.y.mean(), problem.y.std() or 1.0) if problem.is_regression else (0.0, 1.0)
 
         def coded(y: Array) -> Array:
-            return ((y[:, None] - level) / unit).astype(dtype) if problem.is_regression else one_hot(problem, y)
+            return ((as_outputs(y, problem.n_classes) - level) / unit).astype(dtype)
 
         known = coded(problem.y_labelled)
         beliefs = np.zeros((len(problem.X_target), known.shape[1]), dtype=dtype)
@@ -111,14 +101,4 @@ class JDOT(TransportAdapter):
             threshold = min(0.5, X.size / REPEATED_CELLS)
             rows, y = np.nonzero(labels > threshold * problem.rng().random(labels.shape))
             X, weight = X[rows], np.maximum(labels[rows, y], threshold).astype(np.float64)
-        nothing = problem.labelled[:0]
-        return replace(
-            problem,
-            X=X,
-            y=y,
-            weight=weight / weight.mean(),
-            weight_scale=problem.weight_scale * float(weight.mean()),
-            labelled=nothing,
-            y_labelled=y[nothing],
-            domains=None,
-        )
+        return all_as_source(problem, X, y, problem.weight_scale * weight)

@@ -12,7 +12,8 @@ from acclimate.distances.kernels import gaussian_kernel
 from acclimate.distances.mean_discrepancy import check_width
 from acclimate.distances.samples import like
 from acclimate.estimator import settings
-from acclimate.shallow.nystrom import Form, check_kernel_settings, is_exact, nystrom_features
+from acclimate.shallow.forms import Form, is_exact
+from acclimate.shallow.nystrom import check_kernel_settings, nystrom_features
 from acclimate.shallow.weighting import WeightingAdapter
 
 EXACT_ROWS = 2000

@@ -1,11 +1,12 @@
-"""For the methods that weigh or rewrite the labelled target rows themselves."""
+"""For the methods that weigh, sample or rewrite the labelled rows themselves."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from acclimate.core.problem import Problem
+from acclimate.core.problem import Problem, at_most
 from acclimate.core.progress import announce
 from acclimate.core.steps import Step
 from acclimate.core.types import Array, Matrix
@@ -18,21 +19,28 @@ COMPARED_ROWS = 5000
 def all_as_source(problem: Problem, X: Matrix, y: Array, weight: Array) -> Problem:
     """The problem whose source is these rows, from either domain, and whose target has no labels left."""
     return replace(
-        problem,
+        problem.without_labels(),
         X=X,
         y=y,
         weight=weight / weight.mean(),
         weight_scale=float(weight.mean()),
-        labelled=problem.labelled[:0],
-        y_labelled=problem.y_labelled[:0],
         domains=None,
         domain_names=(),
+        index=None,
+        target_index=None,
     )
 
 
-def as_outputs(y: Array, n_classes: int) -> Array:
+def bounded(problem: Problem, rows: int) -> Problem:
+    """About `rows` rows a domain, for work that grows faster than the rows: labelled target rows are capped too."""
+    if len(problem.X_target) > rows:
+        problem = problem.with_labels(at_most(rows // 2, len(problem.labelled), problem.rng()))
+    return problem.sampled(rows, rows)
+
+
+def as_outputs(y: Array, n_classes: int, dtype: DTypeLike = float) -> Array:
     """Labels as the outputs of a perfect model."""
-    return (y[:, None] == np.arange(n_classes)).astype(float) if n_classes else y[:, None]
+    return (y[:, None] == np.arange(n_classes)).astype(dtype) if n_classes else y[:, None]
 
 
 def best_on_target(problem: Problem, candidates: Callable[[Problem], Iterable[Step]]) -> int:
@@ -50,7 +58,7 @@ def best_on_target(problem: Problem, candidates: Callable[[Problem], Iterable[St
     for held in np.array_split(known, min(FOLDS, len(known))):
         kept = np.setdiff1d(known, held)
         X, truth = problem.X_target[problem.labelled[held]], as_outputs(problem.y_labelled[held], problem.n_classes)
-        models = candidates(replace(problem, labelled=problem.labelled[kept], y_labelled=problem.y_labelled[kept]))
+        models = candidates(problem.with_labels(kept))
         folds.append([np.square(model(X) - truth).sum(axis=1) for model in models])
         announce("Comparing on the target's labels", len(folds), min(FOLDS, len(known)))
     errors = np.hstack(folds)

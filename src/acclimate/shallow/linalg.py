@@ -1,4 +1,4 @@
-"""Covariances, their spectra, matrix powers and class sums that several methods share."""
+"""Covariances, their spectra, matrix powers, ridge regression and class sums that several methods share."""
 
 from dataclasses import dataclass
 
@@ -92,6 +92,15 @@ def symmetric_power(matrix: Array, power: float, floor: float = 1e-10) -> Array:
     values, vectors = np.linalg.eigh((matrix + matrix.T).astype(np.float64) / 2)
     values = np.maximum(values, floor * values[-1]) if values[-1] > 0 else np.ones_like(values)
     return (vectors * values**power) @ vectors.T
+
+
+def ridge_weights(X: Array, Y: Array, ridge: float) -> Array:
+    """`(X'X + ridge I)^-1 X'Y`, by a system as large as the rows or the columns, whichever are fewer."""
+    wide = X.shape[1] > len(X)
+    products = (X @ X.T if wide else X.T @ X).astype(np.float64, copy=False)
+    products[np.diag_indices_from(products)] += ridge
+    solved = linalg.cho_solve(linalg.cho_factor(products), Y if wide else X.T @ Y)
+    return X.T @ solved if wide else solved
 
 
 def class_sums(X: Array, y: Array, weight: Array, n_classes: int) -> tuple[Array, Array]:

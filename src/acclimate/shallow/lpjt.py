@@ -16,10 +16,12 @@ from acclimate.distances.kernels import squared_distances
 from acclimate.estimator import settings
 from acclimate.shallow.graphs import normalised_graph, propagated
 from acclimate.shallow.heads import fit_head
+from acclimate.shallow.labelled_rows import as_outputs, bounded
 from acclimate.shallow.landmark_matching import Side, landmark_factors, matching_form
 from acclimate.shallow.linalg import leading_eigenvectors, mean_and_covariance
 from acclimate.shallow.mean_gaps import with_known_labels
-from acclimate.shallow.subspaces import CentringAdapter, bounded, sphere_for, unit_principal_rows
+from acclimate.shallow.spheres import sphere_for, unit_principal_rows
+from acclimate.shallow.subspaces import CentringAdapter
 
 #: The projections are learned on at most this many rows a domain, cut to this many principal components.
 SAMPLE_ROWS, PRINCIPAL_COMPONENTS = 3000, 128
@@ -161,6 +163,6 @@ class LPJT(CentringAdapter):
         known = problem.X_target[problem.labelled], problem.y_labelled, np.ones(len(problem.labelled))
         head = fit_head(None, *(problem.training_set() if from_source else known), n_classes=problem.n_classes, seed=0)
         seeds = head(problem.X_target)
-        seeds[problem.labelled] = problem.y_labelled[:, None] == np.arange(problem.n_classes)
+        seeds[problem.labelled] = as_outputs(problem.y_labelled, problem.n_classes)
         graph = normalised_graph(problem.X_target, self.n_neighbors)
         return with_known_labels(problem, propagated(graph, seeds).argmax(axis=1))

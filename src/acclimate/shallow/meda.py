@@ -14,28 +14,22 @@ from acclimate.core.steps import Affine, Step, row_blocks
 from acclimate.core.types import Array, Matrix
 from acclimate.distances.kernels import nearest
 from acclimate.estimator import settings
+from acclimate.shallow.forms import Form, is_exact
 from acclimate.shallow.graphs import normalised_graph
+from acclimate.shallow.labelled_rows import bounded
 from acclimate.shallow.linalg import class_sums, gram
 from acclimate.shallow.mean_gaps import gap_operator, with_known_labels
 from acclimate.shallow.nystrom import (
-    Form,
     GaussianBumps,
     check_kernel_settings,
     group_centres,
-    is_exact,
     kernel_values,
     nystrom_features,
     without_rows,
 )
 from acclimate.shallow.scores import tempered_softmax
-from acclimate.shallow.subspaces import (
-    CentringAdapter,
-    bounded,
-    check_components,
-    geodesic_map,
-    principal_subspaces,
-    sphere_for,
-)
+from acclimate.shallow.spheres import sphere_for
+from acclimate.shallow.subspaces import CentringAdapter, check_components, geodesic_map, principal_subspaces
 
 MOST_COMPONENTS = 50
 #: The most rows, over both domains, for which the kernel is exact by default.

@@ -24,6 +24,8 @@ MIN_TARGET_ROWS = 5
 WIDEST, COMPONENTS = 4096, 256
 #: The settings that need two or more source domains.
 BY_SOURCE_DOMAIN = ("several sources", "generalisation")
+#: How a method's note ends if it lacked what it needs.
+NOT_ADAPTED = ", so the model was fitted without adapting."
 
 
 @settings
@@ -89,11 +91,13 @@ class Method(Estimator):
             )
         problem = self._preprocessed(problem, source, target)
         if lacking:
-            sentence = f"{type(self).__name__} needs {lacking}, so the model was fitted without adapting."
-            self.note(sentence)
-            warnings.warn(sentence, NotAdaptedWarning, stacklevel=2)
+            self._warn_not_adapted(f"{type(self).__name__} needs {lacking}")
         solution = self._fit_head(problem) if lacking else self._adapt(problem)
         return solution.after(source, None if target is source else target)
+
+    def _warn_not_adapted(self, cause: str) -> None:
+        self.note(cause + NOT_ADAPTED)
+        warnings.warn(cause + NOT_ADAPTED, NotAdaptedWarning, stacklevel=3)
 
     def _assumes_shift(self) -> bool:
         return self.facts.shift != "none"

@@ -1,24 +1,18 @@
 """Low-rank features of the Gaussian kernel."""
 
-from typing import Literal
-
 import numpy as np
-from scipy import linalg
 
-from acclimate.core.checks import check_choice, check_number, to_numpy
-from acclimate.core.errors import InputError
+from acclimate.core.checks import check_number, to_numpy
 from acclimate.core.problem import Problem, at_most
 from acclimate.core.records import record
 from acclimate.core.steps import Affine, Blend, Step, row_blocks
 from acclimate.core.types import Array
 from acclimate.distances.kernels import gaussian_kernel
+from acclimate.shallow.forms import MAX_EXACT_ROWS, Form, check_form
+from acclimate.shallow.linalg import ridge_weights
 
 #: A saved centre is the mean of at least `SMALLEST_GROUP` distinct rows, and of `LARGEST_GROUP` if there are enough.
 SMALLEST_GROUP, LARGEST_GROUP = 3, 8
-#: The most rows, over both domains, whose whole kernel matrix may be asked for.
-MAX_EXACT_ROWS = 12_000
-
-Form = Literal["auto", "exact", "scalable"]
 
 
 @record("gaussian_bumps")
@@ -49,15 +43,7 @@ def check_kernel_settings(width: float | None, n_landmarks: int, form: Form) -> 
     if width is not None:
         check_number("width", width, low=0, above=True)
     check_number("n_landmarks", n_landmarks, low=1, high=MAX_EXACT_ROWS, whole=True)
-    check_choice("form", form, ("auto", "exact", "scalable"))
-
-
-def is_exact(problem: Problem, form: Form, most_rows: int) -> bool:
-    """Whether to use the whole kernel matrix, as "auto" does up to `most_rows` rows over both domains."""
-    rows = len(problem.y) + len(problem.X_target)
-    if form == "exact" and rows > MAX_EXACT_ROWS:
-        raise InputError(f'form="exact" takes at most {MAX_EXACT_ROWS:,} rows, not {rows:,}. Use form="auto".')
-    return form == "exact" or (form == "auto" and rows <= most_rows)
+    check_form(form)
 
 
 def kernel_values(problem: Problem, X: Array, centres: Array, width: float) -> Array:
@@ -102,11 +88,7 @@ def without_rows(problem: Problem, X: Array, values: Array, width: float) -> Ste
     basis = np.hstack([kernel_values(problem, X, bumps.centres, width) @ bumps.weights, X / width])
     origin, level = basis.mean(axis=0), values.mean(axis=0)
     basis -= origin
-    wide = basis.shape[1] > len(basis)
-    products = basis @ basis.T if wide else basis.T @ basis
-    products[np.diag_indices_from(products)] += 1e-8 * len(X)
-    solved = linalg.solve(products, values - level if wide else basis.T @ (values - level), assume_a="pos")
-    weights = basis.T @ solved if wide else solved
+    weights = ridge_weights(basis, values - level, 1e-8 * len(X))
     curved, straight = np.split(weights, [bumps.weights.shape[1]])
     parts = (
         GaussianBumps(bumps.centres, width, bumps.weights @ curved),

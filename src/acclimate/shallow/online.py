@@ -1,6 +1,5 @@
 """Adapting to a stream, a batch at a time."""
 
-import warnings
 from dataclasses import replace
 from typing import Any, Literal, Self
 
@@ -8,7 +7,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from acclimate.core.checks import check_number, check_rows, check_seed, take_rows
-from acclimate.core.errors import InputError, NotAdaptedWarning
+from acclimate.core.errors import InputError
 from acclimate.core.facts import Facts
 from acclimate.core.labels import known_labels
 from acclimate.core.parallel import single_threaded_products
@@ -21,7 +20,8 @@ from acclimate.estimator import Prepared, settings
 from acclimate.io.saved import Unsaved
 from acclimate.shallow.base import Adapter
 from acclimate.shallow.drift import REFERENCE_ROWS, RunningMoments, errors_rose, profile, rows_drifted
-from acclimate.shallow.method import MIN_TARGET_ROWS
+from acclimate.shallow.labelled_rows import as_outputs
+from acclimate.shallow.method import MIN_TARGET_ROWS, NOT_ADAPTED
 from acclimate.shallow.tracking import BATCH_ROWS, ClassMap, Survey, by_resemblance, periods_of
 
 Alarm = Literal["rows", "errors"]
@@ -121,7 +121,7 @@ class Stream:
 
     def _judged(self, domain: StreamDomain, X: Matrix, rows: Array, y: Array, wrong: int) -> StreamDomain:
         """Move the weight to whichever model had the lower squared error on labels that neither had seen."""
-        truth = np.eye(domain.classes.membership.shape[1])[y]
+        truth = as_outputs(y, domain.classes.membership.shape[1])
         gain = ((self.head(X) - truth) ** 2 - (domain.classes.step(rows) - truth) ** 2).sum() / 4
         checked = min(domain.checked, REFERENCE_ROWS) + len(y)
         error = domain.error + (wrong - domain.error * len(y)) / checked
@@ -200,7 +200,7 @@ class OnlineAdapter(Adapter):
         own = IDENTITY if self.preprocess == "standardize" else scale  # The survey standardises in its own way.
         self.drift_: Alarm | None = None
         if (survey := Survey.of(source.mapped(own))) is None:
-            self.note(f"No class has {2 * MIN_GROUP} source rows, so the model was fitted without adapting.")
+            self.note(f"No class has {2 * MIN_GROUP} source rows{NOT_ADAPTED}")
             return Solution(head)
         view, held = own.then(survey.view), source.sampled(REFERENCE_ROWS, 0)
         first = StreamDomain(
@@ -216,9 +216,7 @@ class OnlineAdapter(Adapter):
                 part = problem.for_target(batch)
                 self._learn(part.X_target, part.labelled, part.y_labelled)
         elif rows:
-            sentence = f"The target has under {MIN_TARGET_ROWS} rows, so the model was fitted without adapting."
-            self.note(sentence)
-            warnings.warn(sentence, NotAdaptedWarning, stacklevel=2)
+            self._warn_not_adapted(f"The target has under {MIN_TARGET_ROWS} rows")
         return Solution(self.stream_.step(), head)
 
     def _adopt(self, prepared: Prepared, solution: Solution) -> None:

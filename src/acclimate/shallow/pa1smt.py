@@ -41,7 +41,7 @@ def _recoded(basis: Array, aim: Array, code: Array, weight: float) -> Array:
 
 
 @dataclass
-class Cluster:
+class TargetClusters:
     """One target's centred rows, and what is learned of them."""
 
     X: Array
@@ -66,7 +66,7 @@ class JointClustering:
     """The targets' linear models, given the source's weights alone. No update raises `objective`."""
 
     source: Array
-    targets: list[Cluster]
+    targets: list[TargetClusters]
     regularization: float
     transfer: float
     sharing: float
@@ -102,7 +102,7 @@ class JointClustering:
         products = self.sharing * codes @ codes.T + SPARSITY * np.eye(len(codes))
         self.dictionary = np.linalg.solve(products, self.sharing * codes @ weights.T).T
 
-    def _update_weights(self, target: Cluster) -> None:
+    def _update_weights(self, target: TargetClusters) -> None:
         """A Sylvester equation with two symmetric sides, which their eigenvectors solve."""
         X, V, pulls = target.X, target.to_source, target.memberships**FUZZINESS / self.regularization
         totals = pulls.sum(axis=1, keepdims=True)
@@ -187,7 +187,7 @@ class PA1SmT(Adapter):
             memberships[target.labelled] = as_outputs(target.y_labelled, target.n_classes)
             shares = memberships.mean(axis=0) if self.class_shares == "estimate" else target.class_shares()
             centres.append(mean_of(X))
-            clusters.append(Cluster(X - centres[-1], memberships, target.labelled, shares))
+            clusters.append(TargetClusters(X - centres[-1], memberships, target.labelled, shares))
         clustering = JointClustering(
             source=source,
             targets=clusters,
@@ -221,7 +221,7 @@ def _hides_classes(problem: Problem, centred: Array, weights: Array) -> bool:
     return bool(possible - found > HIDDEN)
 
 
-def _predictor(cluster: Cluster, centre: Array) -> Step:
+def _predictor(cluster: TargetClusters, centre: Array) -> Step:
     """Probabilities, taking the outputs to lie in round clusters about the classes' corners."""
     classes = len(cluster.shares)
     variance = max((cluster.memberships * cluster.distances()).sum(axis=1).mean() / 2, LEAST_VARIANCE)

@@ -2,15 +2,14 @@
 
 from dataclasses import replace
 
-from acclimate.core.checks import check_choice
 from acclimate.core.facts import Facts
 from acclimate.core.problem import Problem, Solution
 from acclimate.core.types import Array
 from acclimate.encode.scaling import apply_compactly
 from acclimate.estimator import settings
 from acclimate.shallow.base import Adapter
+from acclimate.shallow.forms import Form, check_form
 from acclimate.shallow.linalg import Spectrum, mean_of
-from acclimate.shallow.nystrom import Form
 from acclimate.shallow.subspaces import centring, check_components, principal_subspaces, projection
 
 MOST_COMPONENTS = 100
@@ -55,7 +54,7 @@ class SA(Adapter):
 
     def _check_settings(self) -> None:
         check_components(self.n_components)
-        check_choice("form", self.form, ("auto", "exact", "scalable"))
+        check_form(self.form)
 
     def _alignment(self, source: Spectrum, target: Spectrum) -> Array:
         """From coordinates on the source's axes to coordinates on the target's."""

@@ -11,6 +11,7 @@ from acclimate.core.steps import IDENTITY
 from acclimate.core.types import Array
 from acclimate.distances.sinkhorn import Plan
 from acclimate.estimator import settings
+from acclimate.shallow.labelled_rows import as_outputs
 from acclimate.shallow.transport import (
     SETTLED,
     Batch,
@@ -20,7 +21,6 @@ from acclimate.shallow.transport import (
     averaged,
     destinations,
     imitation,
-    one_hot,
 )
 
 #: Added to a class's share of a target row under the root, whose slope at zero is infinite.
@@ -88,7 +88,7 @@ class SinkhornOT(TransportAdapter):
         plan = self._plan(problem, batch, source, target)
         if problem.is_regression or not self.class_regularization:
             return plan
-        classes, previous = one_hot(problem, problem.y[batch.source]), np.array(np.inf)
+        classes, previous = as_outputs(problem.y[batch.source], problem.n_classes, source.dtype), np.array(np.inf)
         source = np.hstack([source, classes])
         for _ in range(self.rounds):
             shares = arrivals(plan, classes)

@@ -11,11 +11,13 @@ from acclimate.core.steps import Affine, Log, Rescale, SignedRoot, Softmax, Spre
 from acclimate.core.types import Array
 from acclimate.distances.kernels import nearest
 from acclimate.estimator import settings
+from acclimate.shallow.labelled_rows import bounded
 from acclimate.shallow.linalg import class_means, class_sums, gram, leading_eigenvectors, mean_of
 from acclimate.shallow.nystrom import SMALLEST_GROUP
 from acclimate.shallow.scores import tempered_softmax
 from acclimate.shallow.self_training import surest_rows
-from acclimate.shallow.subspaces import CentringAdapter, bounded, projection, sphere_for, unit_principal_rows
+from acclimate.shallow.spheres import sphere_for, unit_principal_rows
+from acclimate.shallow.subspaces import CentringAdapter, projection
 
 #: Rows a domain that the rounds work on.
 SAMPLE_ROWS = 20_000

@@ -1,13 +1,10 @@
 """What the subspace methods share: centring each domain, principal subspaces, and the geodesic between two."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from acclimate.core.checks import check_choice, check_number
-from acclimate.core.problem import Problem, at_most, stack_rows
-from acclimate.core.records import record
-from acclimate.core.steps import IDENTITY, Affine, Rescale, Step, UnitRows
+from acclimate.core.problem import Problem
+from acclimate.core.steps import IDENTITY, Affine, Rescale, Step
 from acclimate.core.types import Array
 from acclimate.estimator import settings
 from acclimate.shallow.base import Adapter
@@ -36,14 +33,6 @@ class CentringAdapter(Adapter):
 def check_components(n_components: int | None) -> None:
     if n_components is not None:
         check_number("n_components", n_components, low=1, whole=True)
-
-
-def bounded(problem: Problem, rows: int) -> Problem:
-    """About `rows` rows a domain, for work that grows faster than the rows: labelled target rows are capped too."""
-    if len(problem.X_target) > rows:
-        kept = at_most(rows // 2, len(problem.labelled), problem.rng())
-        problem = replace(problem, labelled=problem.labelled[kept], y_labelled=problem.y_labelled[kept])
-    return problem.sampled(rows, rows)
 
 
 def centring(mean: Array) -> Rescale:
@@ -80,35 +69,3 @@ def geodesic_map(source_axes: Array, target_axes: Array) -> Array:
     along = (start * np.cos(angles / 2) + turn * np.sin(angles / 2)) * np.sqrt((1 + overlap) / 2)
     across = (turn * np.cos(angles / 2) - start * np.sin(angles / 2)) * np.sqrt((1 - overlap) / 2)
     return np.hstack([along, across[:, turning]])
-
-
-@record("sphere")
-class Sphere(Step):
-    """Append a column that holds `height`, then scale each row to length 1."""
-
-    height: float
-
-    def __call__(self, X: Array) -> Array:
-        return UnitRows()(np.column_stack([X, np.full(len(X), self.height, dtype=X.dtype)]))
-
-
-def sphere_for(*domains: Array) -> Sphere:
-    """Unit rows that lose nothing. The height is twice a typical cell.
-
-    Among hundreds of columns that is negligible, and this is the plain normalisation that papers apply to image
-    features. Among a few, where a row's length says much about its class, the extra column keeps that length.
-    """
-    squares = sum(float(np.einsum("ij,ij->i", X, X).sum(dtype=np.float64)) for X in domains)
-    return Sphere(2 * (squares / sum(X.size for X in domains)) ** 0.5 or 1.0)
-
-
-def unit_principal_rows(problem: Problem, count: int, *domains: Array) -> Step:
-    """Unit rows, cut to `count` principal components and made unit again, for `domains` or else for both."""
-    pooled = stack_rows(*(domains or (problem.X, problem.X_target)))
-    sphere = sphere_for(pooled)
-    if pooled.shape[1] <= count:
-        return sphere
-    pooled = sphere(pooled)
-    spectrum = Spectrum.of(problem, pooled, count=count)
-    reduction = projection(spectrum.mean, spectrum.axes)
-    return sphere.then(reduction, sphere_for(reduction(pooled)))

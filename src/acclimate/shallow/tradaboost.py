@@ -36,7 +36,7 @@ class WeightedMedian(Step):
 
 
 @dataclass(frozen=True)
-class Rows:
+class WeightedRows:
     """The labelled rows of both domains, with weights that sum to 1."""
 
     X: Matrix
@@ -44,15 +44,15 @@ class Rows:
     weight: Array
     is_target: Array
 
-    def weighted(self, weight: Array) -> "Rows":
+    def weighted(self, weight: Array) -> "WeightedRows":
         weight = np.maximum(weight, 1e-12 * weight.max())
-        return Rows(self.X, self.y, weight / weight.sum(), self.is_target)
+        return WeightedRows(self.X, self.y, weight / weight.sum(), self.is_target)
 
     @property
     def target_share(self) -> float:
         return float(self.weight[self.is_target].sum())
 
-    def with_target_share(self, share: float) -> "Rows":
+    def with_target_share(self, share: float) -> "WeightedRows":
         target, source = self.target_share, self.weight[~self.is_target].sum()
         return self.weighted(self.weight * np.where(self.is_target, share / target, (1 - share) / source))
 
@@ -136,12 +136,12 @@ class TrAdaBoost(Adapter):
         self.weights_ = last.weight[~last.is_target] / last.weight[~last.is_target].mean()
         return solution
 
-    def _starting_rows(self, problem: Problem, target_odds: float) -> Rows:
+    def _starting_rows(self, problem: Problem, target_odds: float) -> WeightedRows:
         X, y, weight = problem.training_set()
-        rows = Rows(X, y, weight, np.arange(len(y)) >= len(problem.y))
+        rows = WeightedRows(X, y, weight, np.arange(len(y)) >= len(problem.y))
         return rows.with_target_share(self.target_share or target_odds / (1 + target_odds))
 
-    def _member(self, problem: Problem, rows: Rows) -> tuple[Solution, Array]:
+    def _member(self, problem: Problem, rows: WeightedRows) -> tuple[Solution, Array]:
         """One fit of the base estimator, and each row's error between 0 and 1."""
         member = self._fit_head(
             all_as_source(problem, rows.X, rows.y, rows.weight * len(rows.y) * problem.weight_scale)
@@ -152,7 +152,7 @@ class TrAdaBoost(Adapter):
         residuals = np.abs(outputs[:, 0] - rows.y)
         return member, residuals / (residuals.max() or 1)
 
-    def _boost(self, problem: Problem, rows: Rows, rounds: int) -> tuple[Solution, Rows]:
+    def _boost(self, problem: Problem, rows: WeightedRows, rounds: int) -> tuple[Solution, WeightedRows]:
         """The ensemble, and the weights that its last member saw. In two stages, the source's stay put."""
         frozen = self.two_stage and problem.is_regression
         target_rows, rivals = int(rows.is_target.sum()), max(1, problem.n_classes - 1)
@@ -187,7 +187,7 @@ class TrAdaBoost(Adapter):
             return Solution(target), rows
         return Solution(target, combine(tuple(member.for_source for member in members[first:]), shares)), rows
 
-    def _stages(self, problem: Problem) -> Iterator[tuple[Rows, int]]:
+    def _stages(self, problem: Problem) -> Iterator[tuple[WeightedRows, int]]:
         """Starting weights and rounds: one plain fit, then target shares that rise evenly to 1."""
         rows = self._starting_rows(problem, len(problem.labelled) / len(problem.y))
         yield rows, 1

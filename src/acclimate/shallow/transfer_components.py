@@ -12,18 +12,18 @@ from acclimate.core.steps import Step
 from acclimate.core.types import Array, Matrix
 from acclimate.distances.kernels import median_width
 from acclimate.estimator import settings
+from acclimate.shallow.forms import Form, is_exact
+from acclimate.shallow.labelled_rows import bounded
 from acclimate.shallow.linalg import Spectrum, leading_eigenvectors, mean_and_covariance, rounding_floor
 from acclimate.shallow.nystrom import (
-    Form,
     GaussianBumps,
     check_kernel_settings,
     group_centres,
-    is_exact,
     kernel_values,
     nystrom_features,
     without_rows,
 )
-from acclimate.shallow.subspaces import CentringAdapter, bounded, centring, projection
+from acclimate.shallow.subspaces import CentringAdapter, centring, projection
 
 #: The most rows, over both domains, for which the Gaussian kernel is exact by default.
 EXACT_ROWS = 1000

@@ -7,9 +7,8 @@ from typing import ClassVar
 
 import numpy as np
 from array_api_compat import array_namespace
-from scipy import linalg
 
-from acclimate.core.checks import check_choice, check_number, to_numpy
+from acclimate.core.checks import check_number, to_numpy
 from acclimate.core.problem import Problem, at_most
 from acclimate.core.steps import Affine
 from acclimate.core.types import Array, Tensor
@@ -18,8 +17,8 @@ from acclimate.distances.samples import like
 from acclimate.distances.sinkhorn import Plan, entropic_plan
 from acclimate.estimator import settings
 from acclimate.shallow.base import Adapter
-from acclimate.shallow.linalg import mean_of
-from acclimate.shallow.nystrom import Form, is_exact
+from acclimate.shallow.forms import Form, check_form, is_exact
+from acclimate.shallow.linalg import mean_of, ridge_weights
 
 #: The mass by which a plan may miss its marginals, and the miss past which the user is told.
 TOLERANCE, POOR_FIT = 1e-3, 0.02
@@ -84,7 +83,7 @@ class TransportAdapter(Adapter):
             check_number("regularization", self.regularization, low=0, high=1e6)
         check_number("batch_size", self.batch_size, low=2, whole=True)
         check_number("rounds", self.rounds, low=1, whole=True)
-        check_choice("form", self.form, ("auto", "exact", "scalable"))
+        check_form(self.form)
 
     def _batches(self, problem: Problem) -> list[Batch]:
         """Every row is in a batch, and each batch has the source's mix of labels. The smaller domain's rows recur."""
@@ -149,13 +148,5 @@ def imitation(problem: Problem, X: Array, moved: Array) -> Affine:
     rows = at_most(IMITATED_ROWS, len(X), problem.rng())
     origin, destination = mean_of(X), mean_of(moved)
     before, after = X[rows] - origin.astype(X.dtype), moved[rows] - destination.astype(X.dtype)
-    wide = before.shape[1] > len(before)
-    products = (before @ before.T if wide else before.T @ before).astype(np.float64)
-    products[np.diag_indices_from(products)] += np.trace(products) / len(before) or 1.0
-    solved = linalg.cho_solve(linalg.cho_factor(products), after if wide else before.T @ after)
-    weights = before.T @ solved if wide else solved
+    weights = ridge_weights(before, after, np.square(before).sum(dtype=np.float64) / len(before) or 1.0)
     return Affine(weights, destination - origin @ weights)
-
-
-def one_hot(problem: Problem, classes: Array) -> Array:
-    return (classes[:, None] == np.arange(problem.n_classes)).astype(problem.X.dtype)
