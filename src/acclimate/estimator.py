@@ -5,6 +5,7 @@ A subclass declares its `facts` and implements `solve`, from a numeric `Problem`
 
 import inspect
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self, TypeAlias, TypeVar, dataclass_transform
 
@@ -36,7 +37,7 @@ from acclimate.encode.predictor import Predictor
 from acclimate.encode.unreadable import without_unreadable
 from acclimate.io.atomic import replacing
 from acclimate.io.model_file import read_model, write_model
-from acclimate.io.saved import SavedModel, check_all_kept, saved_setting
+from acclimate.io.saved import OF_THE_MACHINE, SavedModel, check_all_kept, saved_setting
 
 T = TypeVar("T")
 #: "target", "source", the name of one of several targets, or such a name for each row.
@@ -80,18 +81,49 @@ class Prepared:
     targets: dict[str, Array]
 
 
-class Estimator(BaseEstimator):
-    facts: ClassVar[Facts]
-    #: Fitted attributes that the model file keeps, beside `notes_`. None may hold a value for each training row.
-    saved_attributes: ClassVar[tuple[str, ...]] = ()
+class Fittable(BaseEstimator):
+    """What the estimators of rows and those of the other tasks share: facts, notes, and settings that are saved."""
 
+    facts: ClassVar[Facts]
     #: The extra that fitting needs, if any.
     extra: ClassVar[str | None] = None
 
-    random_state: Any
-    predictor_: Predictor
     #: Plain sentences on anything that the user would not expect.
     notes_: list[str]
+
+    def note(self, sentence: str) -> None:
+        notes = self.__dict__.setdefault("notes_", [])
+        if sentence not in notes:
+            notes.append(sentence)
+
+    def _start_fit(self) -> None:
+        """Check what holds for any method's settings, and forget the earlier fit."""
+        check_all_kept(given := self.get_params(deep=False))
+        for name, declared in inspect.signature(type(self)).parameters.items():
+            if declared.annotation is bool:  # Or "no" would switch it on.
+                check_choice(name, given[name], (True, False))
+        for name in [name for name in vars(self) if name.endswith("_") and not name.startswith("_")]:
+            delattr(self, name)
+        self.notes_ = []
+
+    def _saved_settings(self) -> dict[str, Any]:
+        given = self.get_params(deep=False)
+        return {name: saved_setting(value) for name, value in given.items() if name not in OF_THE_MACHINE}
+
+    @classmethod
+    def _from_settings(cls, saved: dict[str, Any], notes: Sequence[str]) -> Self:
+        accepted = inspect.signature(cls).parameters.keys() - OF_THE_MACHINE
+        model = cls(**{name: value for name, value in saved.items() if name in accepted})
+        model.notes_ = list(notes)
+        return model
+
+
+class Estimator(Fittable):
+    #: Fitted attributes that the model file keeps, beside `notes_`. None may hold a value for each training row.
+    saved_attributes: ClassVar[tuple[str, ...]] = ()
+
+    random_state: Any
+    predictor_: Predictor
     #: Each target's own model, if there were several.
     target_steps_: dict[str, Step]
 
@@ -118,10 +150,7 @@ class Estimator(BaseEstimator):
         `target_domains` name each row's domain. `sample_weight` weighs the source rows. `domain_index` and
         `target_domain_index` place each row on a scale, such as time.
         """
-        check_all_kept(self.get_params(deep=False))
-        for name in [name for name in vars(self) if name.endswith("_") and not name.startswith("_")]:
-            delattr(self, name)
-        self.notes_ = []
+        self._start_fit()
         try:
             prepared = self.prepare(
                 X, y, X_target, y_target, domains, target_domains, sample_weight, domain_index, target_domain_index
@@ -241,11 +270,6 @@ class Estimator(BaseEstimator):
         """The task, if the settings fix it before any labels are seen."""
         return self.facts.tasks[0] if len(self.facts.tasks) == 1 else None
 
-    def note(self, sentence: str) -> None:
-        notes = self.__dict__.setdefault("notes_", [])
-        if sentence not in notes:
-            notes.append(sentence)
-
     @property
     def task_(self) -> Task:
         return "classification" if self.predictor_.classes else "regression"
@@ -328,7 +352,7 @@ class Estimator(BaseEstimator):
     def to_saved(self) -> SavedModel:
         return SavedModel(
             method=type(self).__name__,
-            settings={name: saved_setting(value) for name, value in self.get_params(deep=False).items()},
+            settings=self._saved_settings(),
             predictor=self.predictor_,
             attributes={
                 name: vars(self)[name]
@@ -339,9 +363,8 @@ class Estimator(BaseEstimator):
 
     @classmethod
     def from_saved(cls, saved: SavedModel) -> Self:
-        accepted = inspect.signature(cls).parameters
-        model = cls(**{name: value for name, value in saved.settings.items() if name in accepted})
-        model.predictor_, model.notes_ = saved.predictor, list(saved.attributes["notes_"])
+        model = cls._from_settings(saved.settings, saved.attributes["notes_"])
+        model.predictor_ = saved.predictor
         for name in saved.attributes.keys() & {"target_steps_", *cls.saved_attributes}:
             setattr(model, name, saved.attributes[name])
         return model

@@ -454,6 +454,11 @@ class TestAnnotations:
             read_table("i/0.png,5,5,20,30,cat", line)
         assert re.search(r"boxes\.csv.*line 3|line 3.*boxes\.csv", str(caught.value))
 
+    def test_what_was_guessed_in_reading_a_table_is_told(self):
+        saved("i", X[:1])
+        Path("a.csv").write_text("My boxes\n\nimage,xmin,ymin,xmax,ymax,label\n" + "i/0.png,8,8,40,40,cat\n" * 3)
+        assert any("a.csv" in note for note in tasks.read("a.csv", "detection").notes)
+
     def test_coco(self):
         content = write_coco("source", X, Y)
         first, second, third, *_ = content["annotations"]
@@ -509,6 +514,17 @@ class TestCommand:
         found = json.loads(Path("bare.json").read_text())
         assert {(each["category"], each["category_id"]) for each in found} <= {("cat", 17), ("kite", 5)}
         assert (found[0]["image_id"], found[0]["file_name"]) == (1, "0.png")
+
+    @pytest.mark.parametrize(
+        ("options", "message"),
+        [
+            (["--set", "match_statistics=no"], "match_statistics must be one of True, False"),
+            (["--set", "network=another"], "name different networks"),
+        ],
+    )
+    def test_a_setting_that_would_be_misread_is_refused(self, fit_files, options, message):
+        write_table("source", X, Y)
+        assert message in fit_files("source.csv", "source", "run", *options, status=2)
 
     def test_classes_without_boxes_are_for_lsda(self, fit_files):
         write_table("source", X[::2], Y[::2])

@@ -225,6 +225,7 @@ def changed(path, change):
 
 def test_crowds_and_other_categories_are_no_objects(files):
     path = changed("source.json", lambda found: (found[0].update(iscrowd=1), found[1].update(category_id=6)))
+    changed(path, lambda found: found[2].update(iscrowd="0"))
     assert [Path(item.image).name for item in read(path, "keypoints").X] == ["2.png", "3.png"]
 
 

@@ -5,7 +5,8 @@ from acclimate.core.errors import InputError
 from acclimate.encode.pretrained import Pretrained
 from acclimate.encode.tokens import by_length
 from acclimate.tasks import language
-from acclimate.tasks.language import TopLayers, checked_texts, place_in, sharing_frozen_states
+from acclimate.tasks.checks import checked_texts, place_in
+from acclimate.tasks.language import TopLayers, sharing_frozen_states
 
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")

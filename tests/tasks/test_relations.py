@@ -13,8 +13,8 @@ from acclimate.cli import app
 from acclimate.core.errors import InputError
 from acclimate.encode.pretrained import Pretrained
 from acclimate.tasks import RelationAdapter, read
+from acclimate.tasks.checks import place_in
 from acclimate.tasks.encoder_task import Reader
-from acclimate.tasks.language import place_in
 from acclimate.tasks.relations import relation_adapter
 from acclimate.tasks.relations.metrics import relation_scores
 from acclimate.tasks.relations.pairs import Pair, pairs_of
@@ -134,7 +134,7 @@ def test_no_strength_is_the_source_only_model():
     plain, alone = fitted(strength=0), fitted(None)
     np.testing.assert_array_equal(plain.predict_proba(TARGET), alone.predict_proba(TARGET))
     assert "domain" not in plain.history_
-    assert "Nothing was adapted" in alone.notes_[0]
+    assert "without adapting" in alone.notes_[0]
 
 
 @pytest.mark.parametrize("layers", [0, 1])

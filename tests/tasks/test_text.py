@@ -146,7 +146,7 @@ def test_a_network_without_a_masked_word_head_is_said_to_have_none(tmp_path):
 def test_no_strength_is_the_source_only_model(method):
     plain, alone = fitted(method(strength=0)), fitted(method(), X_target=None)
     np.testing.assert_array_equal(plain.predict_proba(KITCHEN), alone.predict_proba(KITCHEN))
-    assert "Nothing was adapted" in alone.notes_[0]
+    assert "without adapting" in alone.notes_[0]
     assert not plain.notes_
 
 
@@ -267,3 +267,13 @@ def test_columns_that_are_not_obvious_are_asked_for(fit):
 def test_a_first_text_is_not_lost_as_a_header(fit):
     source, target = {"text": BOOKS, "label": Y}, {"the kettle was so very sturdy and great": KITCHEN}
     assert "--no-header" in fit(source, target, status=2)
+
+
+def test_a_method_without_a_network_refuses_one():
+    result = CliRunner().invoke(app, "fit a.csv b.csv --task text --network bert --out run")
+    assert (result.exit_code, "SCL starts from no network" in result.output) == (2, True)
+
+
+def test_notes_name_no_folder(tmp_path):
+    (tmp_path / "a.csv").write_text("text,label\ngood pan,1\n,0\n")
+    assert acclimate.tasks.read(tmp_path / "a.csv", "text").notes == ["a.csv has no text in 1 of its rows."]

@@ -37,7 +37,7 @@ def fit_task_into(folder: Path, job: FitJob, task: str) -> Findings:
     refuse_unused(task, roles | others, job.doubt)
     model = method_for(task, job.method)(random_state=job.seed)
     model.check_installed()
-    apply_settings(model, [*([f"network={job.network!r}"] if job.network else []), *job.settings], ("random_state",))
+    _set_up(model, job)
     files = model.files
     layout = Layout(_columns(files, job.columns, job.roles.label), job.reading)
     written = {
@@ -100,6 +100,18 @@ def refuse_unused(task: str, flags: Mapping[str, object], doubt: Doubt) -> None:
     doubts = {"--doubt": doubt.flag, "--coverage": doubt.coverage, "--unknown": doubt.unknown}
     if given := [flag for flag, value in {**flags, **doubts}.items() if value]:
         raise InputError(f"{given[0]} is for classification and regression, and the task is {task}.")
+
+
+def _set_up(model: TaskEstimator, job: FitJob) -> None:
+    """`--network NAME` is short for `--set network=NAME`."""
+    apply_settings(model, job.settings, ("random_state",))
+    if not job.network:
+        return
+    if "network" not in (given := model.get_params()):
+        raise InputError(f"{type(model).__name__} starts from no network, so --network has no use.")
+    if given["network"] not in (None, job.network):
+        raise InputError("--network and --set network= name different networks. Give one of them.")
+    model.set_params(network=job.network)
 
 
 def _columns(files: TaskFiles, given: Sequence[str], label: str | None) -> dict[str, str]:

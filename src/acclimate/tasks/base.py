@@ -3,23 +3,21 @@
 Fitting ends in a state of plain values and arrays. Predictions come from that state alone, and it is what is saved.
 """
 
-import inspect
 import os
 from functools import cached_property
 from importlib.util import find_spec
 from typing import Any, ClassVar, Self, TypeAlias
 
-from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from acclimate.core.checks import check_number, check_seed
-from acclimate.core.errors import InputError, MissingExtraError, ModelFileError
-from acclimate.core.facts import Facts
+from acclimate.core.errors import MissingExtraError, ModelFileError
 from acclimate.core.parallel import one_thread_pool
-from acclimate.estimator import settings
+from acclimate.estimator import Fittable, settings
 from acclimate.io.atomic import replacing
 from acclimate.io.model_file import read_model, write_model
-from acclimate.io.saved import OF_THE_MACHINE, SavedTask, check_all_kept, saved_setting
+from acclimate.io.saved import SavedTask
+from acclimate.tasks.checks import check_lengths
 from acclimate.tasks.files import TaskFiles
 
 #: None, booleans, numbers, text, numeric arrays, and tuples or text-keyed dicts of these. Keys are part of the format.
@@ -29,13 +27,11 @@ LIBRARIES = ("torch", "transformers", "PIL", "pycocotools", "sacrebleu")
 
 
 @settings
-class TaskEstimator(BaseEstimator):
-    facts: ClassVar[Facts]
+class TaskEstimator(Fittable):
     files: ClassVar[TaskFiles]
     #: The key of `metrics` that `score` gives. Higher is better, so an error is negated.
     metric: ClassVar[str]
     metric_is_error: ClassVar[bool] = False
-    #: The extra that the method needs, if any.
     extra: ClassVar[str | None] = "tasks"
 
     #: Multiplies whatever adapts. At 0 the same model is trained without it.
@@ -66,14 +62,12 @@ class TaskEstimator(BaseEstimator):
         `y_target` holds whatever target labels are known, with None for the rest.
         """
         self.check_installed()
-        check_all_kept(self.get_params(deep=False))
+        self._start_fit()
+        vars(self).pop("built", None)
         self._check_settings()
         check_lengths(X, y, "X", "y")
         if y_target is not None:
             check_lengths(X_target, y_target, "X_target", "y_target")
-        for name in [name for name in vars(self) if name.endswith("_") or name == "built"]:
-            delattr(self, name)
-        self.notes_: list[str] = []
         self.history_: dict[str, Any] = {}
         with one_thread_pool():
             self.state_ = self._fit(X, y, X_target, y_target, check_seed(self.random_state))
@@ -101,28 +95,25 @@ class TaskEstimator(BaseEstimator):
     def score(self, X: Any, y: Any) -> float:
         return self.evaluate(X, y)[self.metric] * (-1 if self.metric_is_error else 1)
 
-    def note(self, sentence: str) -> None:
-        if sentence not in self.notes_:
-            self.notes_.append(sentence)
+    def _adapts(self, targets: int, fewest: int = 1) -> bool:
+        """Whether to adapt to so many target examples. If they are too few, a note says so."""
+        if self.strength and targets < fewest:
+            lack = f"The target has fewer than {fewest} {self.files.unit}s" if targets else "There is no target"
+            self.note(f"{lack}, so the model was trained without adapting.")
+        return bool(self.strength) and targets >= fewest
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model file, replacing `path` only once the new file is seen to open."""
         check_is_fitted(self, "state_")
-        given = self.get_params(deep=False)
-        kept = {name: saved_setting(value) for name, value in given.items() if name not in OF_THE_MACHINE}
-        columns = getattr(self, "columns_", {})
+        kept = self._saved_settings(), self.state_, tuple(self.notes_), self.history_, getattr(self, "columns_", {})
         with replacing(path) as scratch:
-            write_model(
-                scratch, SavedTask(type(self).__name__, kept, self.state_, tuple(self.notes_), self.history_, columns)
-            )
+            write_model(scratch, SavedTask(type(self).__name__, *kept))
             read_model(scratch)
 
     @classmethod
     def from_saved(cls, saved: SavedTask) -> Self:
-        accepted = inspect.signature(cls).parameters.keys() - OF_THE_MACHINE
-        model = cls(**{name: value for name, value in saved.settings.items() if name in accepted})
-        model.state_, model.notes_, model.history_ = saved.state, list(saved.notes), saved.history
-        model.columns_ = saved.columns
+        model = cls._from_settings(saved.settings, saved.notes)
+        model.state_, model.history_, model.columns_ = saved.state, saved.history, saved.columns
         return model
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -130,11 +121,3 @@ class TaskEstimator(BaseEstimator):
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in super().__getstate__().items() if name != "built"}
-
-
-def check_lengths(X: Any, y: Any, name: str, labels: str) -> None:
-    for given, called in ((X, name), (y, labels)):
-        if isinstance(given, str | os.PathLike) or not hasattr(given, "__len__"):
-            raise InputError(f"{called} must hold one item an example. To read a file, use acclimate.tasks.read.")
-    if len(X) != len(y):
-        raise InputError(f"{name} has {len(X):,} examples, but {labels} has {len(y):,}.")

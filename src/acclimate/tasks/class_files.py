@@ -39,7 +39,7 @@ class LabelledSheet:
         return class_labels(table, blocks, self.position, parsed).tolist()
 
     def examples(self, X: Any) -> Examples:
-        return Examples(path=self.sheet.table.path, X=X, y=self.labels(), notes=self.sheet.table.notes, origin=self)
+        return Examples(path=self.sheet.table.path, X=X, y=self.labels(), notes=self.sheet.notes, origin=self)
 
 
 class ClassFiles(TaskFiles):
@@ -75,5 +75,7 @@ class ClassFiles(TaskFiles):
 
 def _respell(examples: Any, like: Sequence[Any]) -> None:
     """What was said of the labels when they were read alone, such as that NA is a class, no longer holds."""
-    examples.notes[:] = [note for note in examples.notes if " is a class. " not in note]
+    said = examples.origin.sheet.table.notes
+    said[:] = [note for note in said if " is a class. " not in note]
     examples.y[:] = examples.origin.labels(like)
+    examples.notes[:] = examples.origin.sheet.notes

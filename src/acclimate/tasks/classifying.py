@@ -13,8 +13,8 @@ from acclimate.core.errors import InputError
 from acclimate.core.labels import Classes, known_labels
 from acclimate.core.types import Array, Matrix
 from acclimate.estimator import settings
-from acclimate.tasks.base import State, TaskEstimator, check_lengths
-from acclimate.tasks.language import Place, place_in
+from acclimate.tasks.base import State, TaskEstimator
+from acclimate.tasks.checks import Place, check_lengths, place_in
 
 #: A smaller target says too little about its domain.
 FEWEST_TARGET_EXAMPLES = 10
@@ -60,15 +60,12 @@ class ClassifyingTask(TaskEstimator):
             [None] * len(target) if y_target is None else y_target, len(target), "y_target"
         )
         classes = Classes.of(labels, target_labels)
-        adapts = self.strength > 0 and len(target) >= FEWEST_TARGET_EXAMPLES
-        if self.strength and not adapts:
-            self.note(f"Nothing was adapted: that needs a target of at least {FEWEST_TARGET_EXAMPLES} examples.")
         material = Material(
             labelled=[source[at] for at in rows] + [target[at] for at in target_rows],
             y=np.r_[classes.numbers(labels), classes.numbers(target_labels)],
             classes=classes,
             source=source,
-            target=target if adapts else [],
+            target=target if self._adapts(len(target), FEWEST_TARGET_EXAMPLES) else [],
         )
         return {"classes": classes, **self._learn(material, seed)}
 

@@ -1,6 +1,5 @@
 """What every COCO file has: images, categories, and annotations that point at both. A task checks the rest."""
 
-import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -12,8 +11,8 @@ from acclimate.core.errors import InputError
 from acclimate.core.types import Array
 from acclimate.io.images import is_file
 from acclimate.tasks.images import as_annotated
+from acclimate.tasks.plain_files import read_json
 
-MAX_BYTES = 2**31
 Entry = dict[str, Any]
 
 
@@ -45,20 +44,21 @@ class Coco:
         wanted = f"{count} numbers" if count else "numbers"
         raise InputError(f"{self.place(annotation)}: {key!r} must be a list of {wanted}, not {values!r:.60}.")
 
+    def corners(self, annotation: Entry) -> list[float]:
+        left, top, width, height = self.numbers(annotation, "bbox", 4).tolist()
+        return [left, top, left + width, top + height]
+
+
+def has_box(annotation: Entry) -> bool:
+    return annotation.get("bbox") not in (None, [])
+
+
+def is_crowd(annotation: Entry) -> bool:
+    return annotation.get("iscrowd") in (1, "1")
+
 
 def is_coco(path: Path) -> bool:
     return path.suffix.lower() == ".json"
-
-
-def read_json(path: Path) -> Any:
-    if not is_file(path):
-        raise InputError(f"There is no file {path}.")
-    if path.stat().st_size > MAX_BYTES:
-        raise InputError(f"{path} is larger than {MAX_BYTES:,} bytes, the limit. Split it.")
-    try:
-        return json.loads(path.read_bytes())
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{path} is not valid JSON: {error}.") from None
 
 
 def open_coco(path: Path) -> Coco:
@@ -75,10 +75,6 @@ def open_coco(path: Path) -> Coco:
         annotations[annotation["image_id"]].append(annotation)
     images = _files(path, list(entries.values()))
     return Coco(path, images, list(entries.values()), categories, list(annotations.values()))
-
-
-def write_json(path: Path, content: Any) -> None:
-    path.write_text(json.dumps(content, allow_nan=False), encoding="utf-8")
 
 
 def _place(path: Path, annotation: Entry) -> str:

@@ -86,7 +86,6 @@ class DenseTask(TrainedTask):
     def _check_settings(self) -> None:
         super()._check_settings()
         check_choice("statistics", self.statistics, get_args(Statistics))
-        check_choice("fine_tune", self.fine_tune, (True, False))
         check_number("width", self.width, low=1, high=2048, whole=True)
         is_pair = isinstance(self.size, tuple | list) and len(self.size) == 2
         for side in self.size if is_pair else [self.size] * (self.size is not None):
@@ -96,10 +95,6 @@ class DenseTask(TrainedTask):
         """The part of the state that describes the body, from the sizes of each domain's images."""
         if not len(source):
             raise InputError("X holds no images.")
-        if not len(target):
-            self.note("No target was given, so the model was trained on the source alone, without adapting.")
-        elif len(target) < FEWEST_TARGETS and self.strength:
-            self.note(f"The target has fewer than {FEWEST_TARGETS} images, so the model was trained without adapting.")
         name = NETWORK if self.network is None else self.network
         return {
             "network": None if name == SMALL else tuple(Pretrained.named(name)),
@@ -132,7 +127,7 @@ class DenseTask(TrainedTask):
         batch = self.batch_size or BATCH_SIZE
         if batch * math.prod(state["size"]) <= SIDE_STEP**2:
             raise InputError("One image of this size is too little to normalise by. Raise batch_size or size.")
-        adapts = self.strength and len(sets[1][1]) >= FEWEST_TARGETS
+        adapts = self._adapts(len(sets[1][1]), FEWEST_TARGETS)
         source, target, taught = (
             Views(pixels, Cycle(np.array(rows if adapts or at != 1 else [], int), batch, at), processes.device)
             for at, (pixels, rows) in enumerate(sets)
@@ -156,7 +151,6 @@ class DenseTask(TrainedTask):
         self._train(
             nn.ModuleList([network, aids]),
             stages,
-            lambda moment: moment,
             run.processes,
             seed=seed,
             data=data,
@@ -169,7 +163,7 @@ class DenseTask(TrainedTask):
         return {name: values for name, values in weights_of(network).items() if name not in frozen}
 
     def _build(self, state: State) -> Module:
-        with self._seeded(0) as processes:
+        with self._seeded() as processes:
             return set_weights(self._network(state, processes.device), state["weights"])
 
     def _features(self, count: int, load: Callable[[int], Array]) -> Iterator[Tensor]:

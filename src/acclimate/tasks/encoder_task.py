@@ -12,7 +12,6 @@ from acclimate.core.errors import InputError
 from acclimate.core.problem import at_most
 from acclimate.core.progress import announce
 from acclimate.core.types import Array, Module, Tensor
-from acclimate.deep.processes import Processes
 from acclimate.deep.trainer import evaluating
 from acclimate.encode.pretrained import Pretrained
 from acclimate.estimator import settings
@@ -50,14 +49,6 @@ class Reader:
         if missing := [name for name in lacking if "pooler" not in name]:
             raise InputError(f"The network {network.name} lacks some weights, such as {missing[0]}.")
         return cls.of(network, encoder.to(device), layers, max_tokens)
-
-    @classmethod
-    def restored(cls, state: State, device: Any) -> "Reader":
-        processes = Processes(device)
-        with processes.own_randomness():
-            reader = cls.loaded(Pretrained(*state["network"]), state["layers"], state["max_tokens"], processes.device)
-        set_weights(reader.top.encoder, state["encoder"])
-        return reader
 
     def state(self) -> State:
         sizes = {"layers": self.layers, "max_tokens": self.max_tokens}
@@ -101,6 +92,14 @@ class EncoderTask(TrainedTask):
 
     def _pretrained(self) -> Pretrained:
         return Pretrained.named(self.network or self.default_network)
+
+    def _build(self, state: State) -> Reader:
+        with self._seeded() as processes:
+            reader = Reader.loaded(
+                Pretrained(*state["network"]), state["layers"], state["max_tokens"], processes.device
+            )
+        set_weights(reader.top.encoder, state["encoder"])
+        return reader
 
     def _encoder_rate(self, reader: Reader) -> float:
         return self.learning_rate or RATE_BY_WIDTH / reader.top.encoder.config.hidden_size

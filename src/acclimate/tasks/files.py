@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
+import pandas as pd
+
 from acclimate.core.errors import InputError, listed
 from acclimate.io.table import Reading
 
@@ -61,6 +63,8 @@ class TaskFiles:
     unit: ClassVar[str] = "row"
     #: What to do to get scores, where a label on every target example is not the way.
     how_to_measure: ClassVar[str | None] = None
+    #: What is said of a source that has no labels.
+    unlabelled: ClassVar[str] = "holds no labels, and a source needs them."
 
     def read(self, path: Path, layout: Layout) -> Examples:
         """Labels are optional. Those that are there are checked."""
@@ -99,10 +103,13 @@ class TaskFiles:
         """How many of them could have a label. A blank line, say, cannot."""
         return len(examples.y)
 
+    def check_labelled(self, sources: Sequence[Examples]) -> None:
+        if bare := [source.path for source in sources if not source.labelled]:
+            raise InputError(f"{bare[0]} {self.unlabelled}")
+
     def lesson(self, sources: Sequence[Examples], target: Examples, *, learn_all: bool) -> Lesson:
         """Some target labels are learned from. A label on every example is for scoring, unless `learn_all`."""
-        if bare := [source.path for source in sources if not source.labelled]:
-            raise InputError(f"{bare[0]} holds no labels, and a source needs them.")
+        self.check_labelled(sources)
         X, y = joined([source.X for source in sources]), joined([source.y for source in sources])
         labelled = target.labelled
         if labelled and len(labelled) == self.labellable(target) and not learn_all:
@@ -122,6 +129,4 @@ def joined(parts: Sequence[Any]) -> Any:
     """Tables end to end, or other sequences as one list."""
     if not hasattr(parts[0], "iloc"):
         return [item for part in parts for item in part]
-    import pandas as pd
-
     return pd.concat(parts, ignore_index=True)

@@ -36,6 +36,7 @@ ORIENTATION, SIDEWAYS = 274, (5, 6, 7, 8)
 CANVAS_SIDES = (384, 1024)
 #: The colours' means and standard deviations in ImageNet, which nearly all pretrained networks expect.
 MEAN, DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+CORNERS = ("xmin", "ymin", "xmax", "ymax")
 IMAGE_SYNONYMS = ("path", "file", "filename", "file_name", "image_path")
 
 

@@ -1,6 +1,5 @@
-"""What the language tasks share: checked texts, batches of tokens, and a transformer whose lower layers are frozen."""
+"""What the language tasks share: tokenizers, batches of tokens, and a transformer whose lower layers are frozen."""
 
-import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
@@ -8,7 +7,6 @@ from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 import numpy as np
-import pandas as pd
 
 from acclimate.core.backend import nn, torch
 from acclimate.core.errors import InputError
@@ -17,31 +15,11 @@ from acclimate.deep.trainer import evaluating
 from acclimate.encode.pretrained import Pretrained
 from acclimate.encode.tokens import GPU_FACTOR, by_length, padded
 
-#: From an example's position to its place in a message, such as "reviews.csv, line 12" or "X[10]".
-Place: TypeAlias = Callable[[int], str]
 #: A row of token numbers a text.
 Tokens: TypeAlias = Sequence[Sequence[int] | Array]
 
 #: What the frozen layers gave is kept up to this size, and the rest is worked out again whenever it is needed.
 KEPT_BYTES = 2**31
-_HALF_CHARACTER = re.compile("[\ud800-\udfff]")
-
-
-def place_in(argument: str) -> Place:
-    return lambda at: f"{argument}[{at}]"
-
-
-def checked_texts(cells: Any, place: Place, what: str = "text", *, may_be_empty: bool = False) -> list[str]:
-    """Valid Unicode with every character where it was, so that offsets hold. A gap that may be is ""."""
-    texts = []
-    for at, cell in enumerate(cells):
-        if not isinstance(cell, str) and pd.isna(cell) is not True:
-            raise InputError(f"{place(at)}: the {what} must be a string, not {type(cell).__name__}.")
-        text = _HALF_CHARACTER.sub("\ufffd", cell) if isinstance(cell, str) else ""
-        if not (may_be_empty or text.strip()):
-            raise InputError(f"{place(at)}: the {what} is empty.")
-        texts.append(text)
-    return texts
 
 
 def tokenizer_of(network: Pretrained) -> Any:

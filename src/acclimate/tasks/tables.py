@@ -11,7 +11,7 @@ import pandas as pd
 from acclimate.core.errors import InputError, listed
 from acclimate.core.types import Array, ColumnKind
 from acclimate.io.csv_lines import defused, join_rows
-from acclimate.io.files import open_data
+from acclimate.io.files import notes_on, open_data
 from acclimate.io.parser import Parser, Wanted
 from acclimate.io.table import Block, Table, distinct
 from acclimate.tasks.files import Layout
@@ -37,6 +37,10 @@ class Sheet:
     @cached_property
     def lines(self) -> Array:
         return np.concatenate([block.lines for block in self.blocks])
+
+    @property
+    def notes(self) -> list[str]:
+        return notes_on(self.table)
 
     def place(self, row: int) -> str:
         """The file and the line, for a message."""

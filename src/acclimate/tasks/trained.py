@@ -1,5 +1,6 @@
 """A task whose model is a network: its training settings, and its weights to and from a state."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,9 +13,9 @@ from acclimate.core.backend import torch
 from acclimate.core.checks import check_number
 from acclimate.core.errors import DivergenceError, ModelFileError
 from acclimate.core.types import Array, Module
-from acclimate.deep.plan import Moment, Stage
+from acclimate.deep.plan import Stage
 from acclimate.deep.processes import Processes
-from acclimate.deep.trainer import Trainer, check_checkpoint
+from acclimate.deep.trainer import JUDGED_EPOCHS, Trainer, check_checkpoint
 from acclimate.estimator import settings
 from acclimate.io.saved import OF_THE_MACHINE
 from acclimate.tasks.base import TaskEstimator
@@ -42,7 +43,7 @@ class TrainedTask(TaskEstimator):
         check_checkpoint(self.checkpoint)
 
     @contextmanager
-    def _seeded(self, seed: int) -> Iterator[Processes]:
+    def _seeded(self, seed: int = 0) -> Iterator[Processes]:
         """Build and train networks within this, on its `device`. torch's random state is left as it was."""
         processes = Processes(self.device)
         with processes.own_randomness():
@@ -53,21 +54,24 @@ class TrainedTask(TaskEstimator):
         self,
         model: Module,
         stages: Sequence[Stage],
-        batches: Callable[[Moment], Any],
         processes: Processes,
         *,
         seed: int,
         data: Callable[[], Any],
         **options: Any,
     ) -> None:
-        """`options` go to the `Trainer`. `data` gives what is trained on, so that only the same run is resumed."""
+        """Each phase is given the `Moment`, and `options` go to the `Trainer`.
+
+        `data` gives what is trained on, so that only the same run is resumed.
+        """
+        options.setdefault("epoch_steps", max(math.ceil(stages[-1].steps / JUDGED_EPOCHS), 1))
         checkpoint = None
         if self.checkpoint is not None:
             given = {name: repr(value) for name, value in self.get_params().items() if name not in OF_THE_MACHINE}
             run = given, seed, [stage.name for stage in stages], weights_of(model), data()
             checkpoint = Path(self.checkpoint) / f"{type(self).__name__}-{joblib.hash(run)}.pt"
         trainer = Trainer(
-            model=model, batches=batches, processes=processes, seed=seed, checkpoint=checkpoint, **options
+            model=model, batches=lambda moment: moment, processes=processes, seed=seed, checkpoint=checkpoint, **options
         )
         for name, values in trainer.run(stages).history.items():
             self.history_[name] = np.r_[self.history_.get(name, ()), values]

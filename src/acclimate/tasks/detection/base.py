@@ -2,8 +2,8 @@
 
 import math
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -12,15 +12,14 @@ from acclimate.core.backend import nn, torch
 from acclimate.core.checks import check_number
 from acclimate.core.errors import InputError, listed
 from acclimate.core.progress import announce
-from acclimate.core.types import Array, Module, Tensor
+from acclimate.core.types import Array, Module
 from acclimate.deep.plan import Losses, Moment, Phase, Stage
-from acclimate.deep.processes import Processes
 from acclimate.deep.sampling import Cycle
 from acclimate.encode.pretrained import Pretrained
 from acclimate.estimator import settings
 from acclimate.tasks.base import State
+from acclimate.tasks.detection.course import Course, Proposals, announced, sample
 from acclimate.tasks.detection.files import DetectionFiles
-from acclimate.tasks.detection.geometry import cornered
 from acclimate.tasks.detection.losses import detection_losses
 from acclimate.tasks.detection.objects import Label, Objects, check_annotations, classes_of, refuse_boxless
 from acclimate.tasks.detection.precision import mean_precisions
@@ -44,57 +43,10 @@ USUAL_SIZES, LARGEST_SIZE = (256, 640), 2048
 CROP_STAGES = 3
 #: Statistics are measured on at most so many images a domain.
 MATCHED_IMAGES = 200
-#: An image's proposals are its best few queries, and all whose probability of being an object is this or more.
-FEW_PROPOSALS, LIKELY = 10, 0.3
 #: COCO's metrics count no more boxes of an image.
 MOST_BOXES = 100
 #: Gives further terms, from the moment and what the detector saw in the source's batch.
 MoreLosses = Callable[[Moment, Any], Losses]
-
-
-@dataclass(kw_only=True)
-class Course:
-    """One fit."""
-
-    classes: Sequence[Label]
-    source: Scenes
-    target: Scenes
-    #: The part of the detector that learns, and frozen stages for describing crops.
-    late: Module
-    crop_stages: Module
-    has_new_classes: bool
-    processes: Processes
-    seed: int
-    #: What matched the frozen stages to the target.
-    correction: dict[str, Array] | None = None
-
-    def for_crops(self, scenes: Scenes) -> Scenes:
-        """The same images, seen through `crop_stages`."""
-        if len(scenes.early.layers) == len(self.crop_stages.layers):
-            return scenes
-        return replace(scenes, early=self.crop_stages.corrected(self.correction if scenes is self.target else None))
-
-
-class Proposals(NamedTuple):
-    """One image's queries: corners in shares of its sides, and the probabilities of each class and of no object."""
-
-    boxes: Array
-    probabilities: Array
-
-    @classmethod
-    def of(cls, late: Module, maps: list[Tensor]) -> "Proposals":
-        with torch.no_grad():
-            seen = late(maps)
-        return cls(cornered(seen.boxes[0].cpu().numpy()).clip(0, 1), seen.logits[0].softmax(1).cpu().numpy())
-
-    @property
-    def objectness(self) -> Array:
-        return 1 - self.probabilities[:, -1]
-
-    def likeliest(self) -> "Proposals":
-        """The best few, and any others that may well be objects."""
-        order = np.argsort(-self.objectness, kind="stable")[: max(FEW_PROPOSALS, np.sum(self.objectness >= LIKELY))]
-        return Proposals(self.boxes[order], self.probabilities[order])
 
 
 class Built(NamedTuple):
@@ -207,11 +159,6 @@ class Detector(TrainedTask):
             self.note(f"The pretrained network has no class named {listed(new)}: such a class is learned from nothing.")
         return rows
 
-    def _adapts(self, course: Course) -> bool:
-        if not len(course.target):
-            self.note("There is no target, so the detector was trained without adapting.")
-        return bool(len(course.target) and self.strength)
-
     def _match_statistics(self, course: Course) -> None:
         """Give the target frozen stages of its own, whose first channels have the source's mean and variance."""
         announce("Matching the target's statistics")
@@ -256,7 +203,7 @@ class Detector(TrainedTask):
         late, sides = course.late, (course.source, course.target)
         known = [(scenes, at) for scenes in sides for at in sample(scenes.labelled, HEAD_IMAGES, course.seed)]
         with torch.no_grad():
-            queries = torch.cat([late(scenes.maps([at])).queries for scenes, at in counted(known, "Reading images")])
+            queries = torch.cat([late(scenes.maps([at])).queries for scenes, at in announced(known, "Reading images")])
             boxes = late.heads(queries)[1]
         truths, cycle = [scenes.truths[at] for scenes, at in known], Cycle(np.arange(len(known)), HEAD_BATCH, 0)
 
@@ -290,7 +237,7 @@ class Detector(TrainedTask):
         decay: float = WEIGHT_DECAY,
     ) -> None:
         stage = Stage(name, steps, [Phase(losses, [model])])
-        self._run(course, model, stage, epoch_steps=math.ceil(steps / 10), learning_rate=rate, weight_decay=decay)
+        self._run(course, model, stage, learning_rate=rate, weight_decay=decay)
 
     def _run(self, course: Course, model: Module, stage: Stage, **options: Any) -> None:
         def data() -> Any:
@@ -299,13 +246,12 @@ class Detector(TrainedTask):
         processes = course.processes
         model.to(processes.device)
         with processes.own_randomness():  # Networks that are built later start alike, even if this stage was resumed.
-            self._train(model, [stage], lambda moment: moment, processes, seed=course.seed, data=data, **options)
+            self._train(model, [stage], processes, seed=course.seed, data=data, **options)
 
     def _build(self, state: State) -> Built:
         from acclimate.tasks.detection.network import EarlyStages, LateStages, load_detr
 
-        processes = Processes(self.device)
-        with processes.own_randomness():
+        with self._seeded() as processes:
             detr, device = load_detr(Pretrained(*state["network"])), processes.device
             naming = self._build_naming(detr, state, device)
         early = EarlyStages(detr, state["frozen_stages"]).corrected(state["correction"])
@@ -324,7 +270,7 @@ class Detector(TrainedTask):
         """For each image `boxes` (xmin, ymin, xmax and ymax, in its own pixels), `labels` and `scores`, best first."""
         built, classes, predictions = self.built, self.classes_, []
         check_number("min_score", self.min_score, low=0, high=1)
-        for image in counted(check_images(X, "X"), "Finding objects"):
+        for image in announced(check_images(X, "X"), "Finding objects"):
             scene = Scenes([image], [None], self.state_["image_size"], built.early, built.device)
             boxes, numbers, scores = self._detect(scene, Proposals.of(built.late, [built.early(scene.pixels(0))[0]]))
             best = np.argsort(-scores, kind="stable")[: min(MOST_BOXES, np.sum(scores >= self.min_score))]
@@ -335,16 +281,6 @@ class Detector(TrainedTask):
     def metrics(self, X: Any, y: Any, predictions: Any) -> dict[str, float]:
         """COCO's mAP over the overlaps from 0.5 to 0.95, and AP50 and AP75 at one overlap each."""
         return mean_precisions(check_annotations(check_images(X, "X"), y, "y"), predictions)
-
-
-def counted(items: Any, stage: str) -> Iterator[Any]:
-    for done, item in enumerate(items):
-        announce(stage, done, len(items))
-        yield item
-
-
-def sample(rows: Array, most: int, *seed: int) -> Array:
-    return np.sort(np.random.default_rng(seed).permutation(rows)[:most])
 
 
 def _spelling(label: Label) -> str:

@@ -13,7 +13,8 @@ from acclimate.deep.plan import Losses, Moment
 from acclimate.deep.sampling import Cycle, evened
 from acclimate.estimator import settings
 from acclimate.tasks.base import State
-from acclimate.tasks.detection.base import LIKELY, Course, Detector, Proposals, counted, sample
+from acclimate.tasks.detection.base import Detector
+from acclimate.tasks.detection.course import LIKELY, Course, Proposals, announced, sample
 from acclimate.tasks.detection.geometry import best_overlaps, mostly_within, moved, offsets, without_duplicates
 from acclimate.tasks.detection.losses import detection_losses
 from acclimate.tasks.detection.scenes import Scenes, Truth
@@ -101,7 +102,7 @@ class DAdapt(Detector):
         check_number("trust", self.trust, low=0, high=1)
 
     def _learn(self, course: Course) -> State:
-        adapts = self._adapts(course)
+        adapts = self._adapts(len(course.target))
         if adapts and self.match_statistics:
             self._match_statistics(course)
         self._learn_boxes(course)
@@ -114,7 +115,7 @@ class DAdapt(Detector):
         return {}
 
     def _crops(self, course: Course, scenes: Scenes, rows: Array) -> Crops:
-        found = [Proposals.of(course.late, scenes.maps([at])).likeliest() for at in counted(rows, "Proposing boxes")]
+        found = [Proposals.of(course.late, scenes.maps([at])).likeliest() for at in announced(rows, "Proposing boxes")]
         cropped = course.for_crops(scenes)
         maps = (cropped.crop_maps(at, each.boxes, CATEGORY_CONTEXT) for at, each in zip(rows, found, strict=True))
         images = np.repeat(rows, [len(each.boxes) for each in found])

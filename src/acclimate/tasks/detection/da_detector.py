@@ -14,7 +14,8 @@ from acclimate.deep.networks import DISCRIMINATOR_WIDTH, discriminator, mlp
 from acclimate.deep.plan import Losses, Moment
 from acclimate.estimator import settings
 from acclimate.tasks.base import State
-from acclimate.tasks.detection.base import FRESH_RATE, Course, Detector
+from acclimate.tasks.detection.base import FRESH_RATE, Detector
+from acclimate.tasks.detection.course import Course
 from acclimate.tasks.detection.pixel_stage import translation_stage
 
 REVERSAL = 0.1
@@ -69,7 +70,7 @@ class DADetector(Detector):
         check_number("consistency", self.consistency, low=0, high=1e30)
 
     def _learn(self, course: Course) -> State:
-        adapts = self._adapts(course)
+        adapts = self._adapts(len(course.target))
         if adapts and self.match_statistics:
             self._match_statistics(course)
         if adapts and self.pixel_level:
@@ -88,7 +89,7 @@ class DADetector(Detector):
     def _translate_source(self, course: Course) -> None:
         """The restyled images keep their boxes. They now look like the target, so they take its frozen stages."""
         pair, stage = translation_stage(course.source, course.target, self.strength, course.seed)
-        self._run(course, pair, stage, epoch_steps=stage.steps // 10, learning_rate=FRESH_RATE / 2)
+        self._run(course, pair, stage, learning_rate=FRESH_RATE / 2)
         course.source = replace(course.source, translator=pair.translators[0], early=course.target.early)
 
     def _judges(self, late: Module) -> Module:

@@ -11,11 +11,12 @@ import numpy as np
 
 from acclimate.core.errors import InputError, listed
 from acclimate.core.types import ColumnKind
-from acclimate.tasks.coco import Coco, Entry, is_coco, open_coco, write_json
-from acclimate.tasks.detection.objects import CORNERS, Label, check_objects, refuse_boxless
+from acclimate.tasks.coco import Coco, has_box, is_coco, is_crowd, open_coco
+from acclimate.tasks.detection.objects import Label, check_objects, refuse_boxless
 from acclimate.tasks.detection.precision import coco_box
 from acclimate.tasks.files import Examples, Layout, Lesson, TaskFiles
-from acclimate.tasks.images import IMAGE_SYNONYMS, canvas, colour, images_in, listed_images, size_of
+from acclimate.tasks.images import CORNERS, IMAGE_SYNONYMS, canvas, colour, images_in, listed_images, size_of
+from acclimate.tasks.plain_files import write_json
 from acclimate.tasks.tables import Sheet, write_rows
 
 if TYPE_CHECKING:
@@ -127,13 +128,12 @@ def _read_coco(coco: Coco) -> Examples:
     category_ids = {name: key for key, name in names.items()}
     y, boxless = [], []
     for image, annotations in zip(coco.images, coco.annotations, strict=True):
-        boxed = [each for each in annotations if _has_box(each)]
-        bare = [(coco.place(each), names[each["category_id"]]) for each in annotations if not _has_box(each)]
-        boxes = np.array([coco.numbers(each, "bbox", 4) for each in boxed]).reshape(-1, 4)
+        boxed = [each for each in annotations if has_box(each)]
+        bare = [(coco.place(each), names[each["category_id"]]) for each in annotations if not has_box(each)]
         fields = {
-            "boxes": np.hstack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]]),
+            "boxes": list(map(coco.corners, boxed)),
             "labels": [names[each["category_id"]] for each in boxed],
-            "crowd": [each.get("iscrowd") in (1, "1") for each in boxed],
+            "crowd": list(map(is_crowd, boxed)),
             "present": [label for _, label in bare],
             "category_ids": category_ids,
         }
@@ -141,10 +141,6 @@ def _read_coco(coco: Coco) -> Examples:
         boxless += bare
     files, ids = [str(entry["file_name"]) for entry in coco.entries], [entry["id"] for entry in coco.entries]
     return Examples(path=coco.path, X=coco.images, y=y, origin=Origin(files, ids, category_ids, boxless))
-
-
-def _has_box(annotation: Entry) -> bool:
-    return annotation.get("bbox") not in (None, [])
 
 
 def _read_table(path: Path, sheet: Sheet) -> Examples:
@@ -178,7 +174,7 @@ def _read_table(path: Path, sheet: Sheet) -> Examples:
         f"Give {NOT_ANNOTATED} as the label of an image that is not annotated."
     )
     origin = Origin([typed[rows[0]].strip() for rows in rows_of.values()], boxless=boxless)
-    return Examples(path=path, X=list(rows_of), y=y, notes=[note] * bool(empty), origin=origin)
+    return Examples(path=path, X=list(rows_of), y=y, notes=sheet.notes + [note] * bool(empty), origin=origin)
 
 
 def _coco_results(origin: Origin, predictions: Any, model: Any) -> Iterator[dict[str, Any]]:

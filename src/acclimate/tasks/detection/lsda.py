@@ -16,7 +16,8 @@ from acclimate.deep.plan import Losses, Moment
 from acclimate.deep.sampling import Cycle
 from acclimate.estimator import settings
 from acclimate.tasks.base import State
-from acclimate.tasks.detection.base import CROP_STAGES, Course, Detector, Proposals, counted, sample
+from acclimate.tasks.detection.base import CROP_STAGES, Detector
+from acclimate.tasks.detection.course import Course, Proposals, announced, sample
 from acclimate.tasks.detection.files import DetectionFiles
 from acclimate.tasks.detection.geometry import best_overlaps, mostly_within, without_duplicates
 from acclimate.tasks.detection.objects import Label
@@ -116,7 +117,7 @@ class LSDA(Detector):
         from acclimate.tasks.detection.crop_networks import RegionClassifier
 
         known = [(side, at) for side in map(course.for_crops, (course.source, course.target)) for at in side.labelled]
-        features = torch.stack([side.maps([at])[0].amax((1, 2)) for side, at in counted(known, "Reading images")])
+        features = torch.stack([side.maps([at])[0].amax((1, 2)) for side, at in announced(known, "Reading images")])
         shown = features.new_zeros(len(known), len(course.classes))
         for row, (side, at) in zip(shown, known, strict=True):
             truth: Any = side.truths[at]
@@ -153,7 +154,7 @@ class LSDA(Detector):
         features, classes = [], []
         for scenes in (course.source, course.target):
             cropped = course.for_crops(scenes)
-            for at in counted(sample(_classless(scenes).labelled, REGION_IMAGES, course.seed), "Proposing boxes"):
+            for at in announced(sample(_classless(scenes).labelled, REGION_IMAGES, course.seed), "Proposing boxes"):
                 truth: Any = scenes.truths[at]
                 boxes = np.vstack([truth.boxes, Proposals.of(course.late, scenes.maps([at])).likeliest().boxes])
                 found = region_classes(boxes, truth, len(course.classes))

@@ -1,6 +1,6 @@
 """An image's annotation, and the one place where it is checked, whether it comes from a file or from Python."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, TypeAlias
@@ -11,10 +11,10 @@ import pandas as pd
 from acclimate.core.checks import to_numpy
 from acclimate.core.errors import InputError
 from acclimate.core.types import Array
-from acclimate.tasks.images import Size, size_of
+from acclimate.tasks.checks import Place
+from acclimate.tasks.images import CORNERS, Size, size_of
 
 Label: TypeAlias = str | int
-CORNERS = ("xmin", "ymin", "xmax", "ymax")
 #: The class of boxes that come with none.
 UNNAMED = "object"
 #: Annotation tools overshoot an edge a little. So much is cut off, as a share of the side, or else one pixel.
@@ -50,7 +50,7 @@ def check_annotations(images: Sequence[Any], y: Any, name: str) -> list[Objects 
     ]
 
 
-def check_objects(given: Any, size: Size, place: str, box_place: Callable[[int], str] | None = None) -> Objects:
+def check_objects(given: Any, size: Size, place: str, box_place: Place | None = None) -> Objects:
     """From a dict of `boxes`, `labels` and perhaps `crowd` and `present`; a table of boxes; or boxes alone."""
     fields = _fields(given, place)
     boxes = _boxes(fields.get("boxes", ()), place)

@@ -1,7 +1,7 @@
 """Keypoints' files: COCO JSON, or a table with a row an object."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -10,10 +10,12 @@ import numpy as np
 
 from acclimate.core.errors import InputError
 from acclimate.core.types import Array
-from acclimate.tasks.coco import Coco, is_coco, open_coco, write_json
+from acclimate.tasks.checks import Place
+from acclimate.tasks.coco import Coco, has_box, is_coco, is_crowd, open_coco
 from acclimate.tasks.files import Examples, Layout, Lesson, TaskFiles
-from acclimate.tasks.images import canvas, colour, images_in, listed_images
-from acclimate.tasks.keypoints.points import BOX, Named, Objects, Region, from_table, is_labelled, point_columns
+from acclimate.tasks.images import CORNERS, canvas, colour, images_in, listed_images
+from acclimate.tasks.keypoints.points import Named, Objects, Region, from_table, is_labelled, point_columns
+from acclimate.tasks.plain_files import write_json
 from acclimate.tasks.tables import Sheet, write_rows
 
 if TYPE_CHECKING:
@@ -29,12 +31,13 @@ class Origin:
 
 
 class KeypointFiles(TaskFiles):
-    columns = ("image", *BOX)
+    columns = ("image", *CORNERS)
     results: ClassVar[dict[str, str]] = {
         "predictions.csv": "the keypoints of each target object, in pixels",
         "predictions.json": "the same as COCO results",
     }
     unit = "object"
+    unlabelled = "holds no keypoints. A source is COCO JSON, or a table with columns such as x0 and y0."
 
     def read(self, path: Path, layout: Layout) -> Examples:
         if found := images_in(path):
@@ -43,10 +46,6 @@ class KeypointFiles(TaskFiles):
         return _read_coco(open_coco(path)) if is_coco(path) else _read_table(path, Sheet.open(path, layout))
 
     def lesson(self, sources: Sequence[Examples], target: Examples, *, learn_all: bool) -> Lesson:
-        if bare := [source.path for source in sources if not source.labelled]:
-            raise InputError(
-                f"{bare[0]} holds no keypoints. A source is COCO JSON, or a table with columns such as x0 and y0."
-            )
         lesson = super().lesson(sources, target, learn_all=learn_all)
         if lesson.scored:  # Other names would otherwise show only after training.
             names = sources[0].y[sources[0].labelled[0]].names
@@ -60,7 +59,12 @@ class KeypointFiles(TaskFiles):
         boxes = [item.box if isinstance(item, Region) else ("",) * 4 for item in examples.X]
         sides = 4 * any(isinstance(item, Region) for item in examples.X)
         forms = [f"{{}}{name}" if name.isdigit() else f"{name}_{{}}" for name in model.keypoints]
-        header = ["image", *BOX[:sides], *(axis.join(form.rsplit("{}", 1)) for form in forms for axis in "xy"), "score"]
+        header = [
+            "image",
+            *CORNERS[:sides],
+            *(axis.join(form.rsplit("{}", 1)) for form in forms for axis in "xy"),
+            "score",
+        ]
         rows = (
             [name, *box[:sides], *points[:, :2].round(2).ravel().tolist(), _score(points)]
             for name, box, points in zip(examples.origin.names, boxes, predictions, strict=True)
@@ -81,9 +85,11 @@ class KeypointFiles(TaskFiles):
 
 def _read_table(path: Path, sheet: Sheet) -> Examples:
     images = listed_images(sheet)
-    synonyms = {side: (f"{side[0]}_{side[1:]}",) for side in BOX}
-    has_boxes = any(sheet.position(side, *synonyms[side]) is not None for side in BOX)
-    boxes = sheet.frame(dict.fromkeys(BOX, "number"), optional=() if has_boxes else BOX, synonyms=synonyms).to_numpy()
+    synonyms = {side: (f"{side[0]}_{side[1:]}",) for side in CORNERS}
+    has_boxes = any(sheet.position(side, *synonyms[side]) is not None for side in CORNERS)
+    boxes = sheet.frame(
+        dict.fromkeys(CORNERS, "number"), optional=() if has_boxes else CORNERS, synonyms=synonyms
+    ).to_numpy()
     X = [
         image if np.isnan(box).all() else Region(image, tuple(box.tolist()))
         for image, box in zip(images, boxes, strict=True)
@@ -95,7 +101,7 @@ def _read_table(path: Path, sheet: Sheet) -> Examples:
         str(Path(image).relative_to(path.parent)) if Path(image).is_relative_to(path.parent) else image
         for image in images
     ]
-    return Examples(path=path, X=X, y=_checked(X, y, sheet.place), origin=Origin(names))
+    return Examples(path=path, X=X, y=_checked(X, y, sheet.place), notes=sheet.notes, origin=Origin(names))
 
 
 def _read_coco(coco: Coco) -> Examples:
@@ -109,7 +115,7 @@ def _read_coco(coco: Coco) -> Examples:
         (image, entry, annotation)
         for image, entry, annotations in zip(coco.images, coco.entries, coco.annotations, strict=True)
         for annotation in annotations
-        if not annotation.get("iscrowd") and (not kinds or annotation["category_id"] in kinds)
+        if not is_crowd(annotation) and (not kinds or annotation["category_id"] in kinds)
     ]
     annotations = [annotation for *_, annotation in found]
     X = [_region(coco, image, annotation) for image, _, annotation in found]
@@ -119,10 +125,7 @@ def _read_coco(coco: Coco) -> Examples:
 
 
 def _region(coco: Coco, image: str, annotation: dict[str, Any]) -> Any:
-    if not annotation.get("bbox"):
-        return image
-    left, top, width, height = coco.numbers(annotation, "bbox", 4).tolist()
-    return Region(image, (left, top, left + width, top + height))
+    return Region(image, tuple(coco.corners(annotation))) if has_box(annotation) else image
 
 
 def _keypoints(coco: Coco, annotation: dict[str, Any]) -> Named | None:
@@ -136,7 +139,7 @@ def _keypoints(coco: Coco, annotation: dict[str, Any]) -> Named | None:
     return Named(tuple(map(str, names or range(len(values) // 3))), values.reshape(-1, 3))
 
 
-def _checked(X: list[Any], y: Sequence[Any], place: Callable[[int], str]) -> list[Named | None]:
+def _checked(X: list[Any], y: Sequence[Any], place: Place) -> list[Named | None]:
     names, points = Objects.of(X, "X", place).points(y)
     return [Named(names, each) if has_any else None for each, has_any in zip(points, is_labelled(points), strict=True)]
 

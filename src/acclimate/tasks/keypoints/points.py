@@ -1,7 +1,7 @@
 """Keypoints and the regions that hold them, in every form that is accepted, and the one check that all go through."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -10,12 +10,12 @@ import pandas as pd
 
 from acclimate.core.errors import InputError, listed
 from acclimate.core.types import Array
-from acclimate.tasks.images import check_images, size_of
+from acclimate.tasks.checks import Place, place_in
+from acclimate.tasks.images import CORNERS, check_images, size_of
 
 MAX_KEYPOINTS = 1000
 #: A point that is just out of sight is often placed a little beyond the edge: up to this share of the side.
 OVERHANG = 0.05
-BOX = ("xmin", "ymin", "xmax", "ymax")
 #: `x0`, `x_nose` or `nose_x`.
 X_COLUMN = re.compile(r"x(?P<after>\d+|[_. -].+)|(?P<stem>.+[_. -]|.*\d)x", re.IGNORECASE)
 
@@ -46,14 +46,13 @@ class Objects:
     #: Each image's width and height, and each box or NaN.
     sizes: Array
     boxes: Array
-    #: From a position to where it came from, for a message.
-    place: Callable[[int], str]
+    place: Place
 
     @classmethod
-    def of(cls, X: Any, name: str, place: Callable[[int], str] | None = None) -> "Objects":
-        place = place or (lambda at: f"{name}[{at}]")
-        if hasattr(X, "columns") and {"image", *BOX} <= set(X.columns):
-            X = list(zip(X["image"], X[list(BOX)].to_numpy(), strict=True))
+    def of(cls, X: Any, name: str, place: Place | None = None) -> "Objects":
+        place = place or place_in(name)
+        if hasattr(X, "columns") and {"image", *CORNERS} <= set(X.columns):
+            X = list(zip(X["image"], X[list(CORNERS)].to_numpy(), strict=True))
         if isinstance(X, list | tuple):
             regions = [Region(*item) if isinstance(item, tuple) and len(item) == 2 else Region(item) for item in X]
             images = check_images([region.image for region in regions], name)

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from acclimate.core.backend import nn, torch
-from acclimate.core.checks import check_choice, check_number
+from acclimate.core.checks import check_number
 from acclimate.core.errors import InputError
 from acclimate.core.facts import Facts
 from acclimate.core.types import Array, Module, Tensor
@@ -64,7 +64,6 @@ class RegDA(DenseTask):
 
     def _check_settings(self) -> None:
         super()._check_settings()
-        check_choice("crop", self.crop, (True, False))
         for name in ("margin", "adversarial_weight"):
             check_number(name, getattr(self, name), low=0, high=1e30)
 

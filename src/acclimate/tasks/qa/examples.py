@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import pandas as pd
 
 from acclimate.core.errors import InputError
-from acclimate.tasks.language import Place, checked_texts, place_in
+from acclimate.tasks.checks import Place, checked_texts, place_in
 
 
 class Answer(str):

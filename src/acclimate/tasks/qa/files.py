@@ -3,18 +3,16 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import pandas as pd
 
 from acclimate.core.errors import InputError
 from acclimate.core.types import ColumnKind
-from acclimate.io.files import notes_on
 from acclimate.io.results import PREDICTIONS
-from acclimate.tasks.coco import read_json, write_json
+from acclimate.tasks.checks import Place
 from acclimate.tasks.files import Examples, Layout, TaskFiles
-from acclimate.tasks.language import Place
-from acclimate.tasks.lines import is_plain_text, read_lines
+from acclimate.tasks.plain_files import is_plain_text, read_json, read_lines, write_json
 from acclimate.tasks.qa.examples import checked_examples
 from acclimate.tasks.tables import Sheet, write_rows
 
@@ -33,7 +31,7 @@ YES, NO = ("true", "yes", "1", "1.0"), ("false", "no", "0", "0.0", "nan", "none"
 class QAFiles(TaskFiles):
     columns = tuple(KINDS)
     label = "answer"
-    results = {  # noqa: RUF012
+    results: ClassVar = {
         PREDICTIONS: "the target's rows, with their answers",
         "predictions.json": "each question's id and its answer, as SQuAD's scorer reads them",
     }
@@ -52,7 +50,7 @@ class QAFiles(TaskFiles):
         examples = checked_examples(rows, labels, place)
         X = pd.DataFrame([(each.question, each.context) for each in examples], columns=["question", "context"])
         X.insert(0, "id", _distinct_ids(rows, X, place))
-        notes = notes_on(sheet.table) if sheet else []
+        notes = sheet.notes if sheet else []
         if not any(X["question"]):
             advice = " If it has some, name their column with --column question=NAME." * bool(sheet)
             notes.append(f"{path.name} has no questions, so there is nothing in it to answer.{advice}")

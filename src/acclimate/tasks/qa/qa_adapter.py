@@ -101,11 +101,9 @@ class QAAdapter(TrainedTask):
             raise InputError("The source has no answers, and needs them.")
         if bare := sum(example.answers is None for example in source):
             self.note(f"Source examples with no answer given were left out: {bare:,}.")
-        if not target:
-            self.note("There are no target passages, so the model was trained without adapting.")
-        elif not self.strength:
+        if target and not self.strength:
             self.note("At strength 0 nothing of the target is used, its answers included.")
-        source, target = _labelled(source), target if self.strength else []
+        source, target = _labelled(source), target if self._adapts(len(target)) else []
         network = Pretrained.named(self.network or NETWORK)
         with self._seeded(seed) as processes:
             reader = Reader(network, self.trained_layers, self.window, processes.device)
@@ -166,17 +164,16 @@ class QAAdapter(TrainedTask):
         cycle = Cycle(np.arange(len(source)), self.batch_size or BATCH_SIZE, 0)
         steps = self._capped(min(math.ceil(len(source) / cycle.size), GENERATOR_STEPS))
 
-        def losses(rows: Any) -> Losses:
+        def losses(moment: Moment) -> Losses:
+            rows = cycle.at(moment).tolist()
             return {"questions": writer.loss(take(inputs, rows), take(outputs, rows), [False] * len(rows))}
 
         self._train(
             writer.parts,
             [Stage("Learning to write questions", steps, [Phase(losses, [writer.parts])], frozen=[writer.parts])],
-            cycle.at,
             processes,
             seed=seed,
             data=lambda: (inputs, outputs),
-            epoch_steps=_reported_steps(steps),
             learning_rate=RELATIVE_RATE,
             rates=writer.rates(),
         )
@@ -216,18 +213,15 @@ class QAAdapter(TrainedTask):
         self._train(
             parts,
             [Stage("Training the reader", steps, [Phase(losses, [parts])])],
-            lambda moment: moment,
             processes,
             seed=seed,
             data=lambda: {name: [(each.ids, each.label) for each in own] for name, own in windows.items()},
-            epoch_steps=_reported_steps(steps),
             learning_rate=self.learning_rate or LEARNING_RATE,
             rates={judge: NEW_RATE, reader.head: NEW_RATE if reader.is_new else 1},
         )
 
     def _build(self, state: State) -> Reader:
-        processes = Processes(self.device)
-        with processes.own_randomness():
+        with self._seeded() as processes:
             reader = Reader(Pretrained(*state["network"]), self.trained_layers, state["window"], processes.device)
         set_weights(reader.model, state["weights"])
         return reader
@@ -248,8 +242,3 @@ class QAAdapter(TrainedTask):
 
 def _labelled(examples: Sequence[Example]) -> list[Example]:
     return [example for example in examples if example.answers is not None]
-
-
-def _reported_steps(steps: int) -> int:
-    """The steps between two points of the loss curves, and between two checkpoints."""
-    return max(math.ceil(steps / 10), 1)

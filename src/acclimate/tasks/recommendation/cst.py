@@ -53,7 +53,6 @@ class CST(Recommender):
 
     def _check_settings(self) -> None:
         super()._check_settings()
-        check_choice("biases", self.biases, (True, False))
         check_choice("coordinates", self.coordinates, ("auto", *KINDS))
 
     def _coordinates(self, source: Source, side: int, kind: str) -> Array:

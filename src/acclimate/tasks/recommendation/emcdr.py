@@ -52,7 +52,6 @@ class EMCDR(Recommender):
     def _check_settings(self) -> None:
         super()._check_settings()
         check_choice("mapping", self.mapping, ("linear", "network"))
-        check_choice("refine", self.refine, (True, False))
 
     def _transfer(self, source: Source, alone: Choice, scale: tuple[float, float]) -> Transfer:
         own = cache(lambda target: source.factoriser(target, alone))

@@ -42,6 +42,10 @@ class RatingFiles(TaskFiles):
     columns = tuple(KINDS)
     label = "rating"
     how_to_measure = f"give a target of {FEWEST * FOLDS} ratings or more, without --learn-target-labels"
+    unlabelled = (
+        "holds no ratings, and a source needs them. Name their column with --label, "
+        "or give a click or a purchase the rating 1."
+    )
     results: ClassVar = {
         PREDICTIONS: "the target's rows, each with a predicted rating",
         RECOMMENDATIONS: "each user's best items among those not rated",
@@ -59,8 +63,7 @@ class RatingFiles(TaskFiles):
         ends = np.column_stack([frame["rating"].fillna(frame[end]) for end in ("low", "high")])
         low, high = intervals(ends, sheet.place)
         y: Any = np.column_stack([low, high]) if (low < high).any() else low
-        notes = [note.replace(str(path), path.name) for note in sheet.table.notes]
-        return RatedExamples(path=path, X=frame[list(NAMES)], y=y, notes=notes, origin=sheet)
+        return RatedExamples(path=path, X=frame[list(NAMES)], y=y, notes=sheet.notes, origin=sheet)
 
     def lesson(self, sources: Sequence[Examples], target: Examples, *, learn_all: bool) -> Lesson:
         """Every target rating is learned from. Unless `learn_all`, a second fit without some of them is scored."""
@@ -68,11 +71,7 @@ class RatingFiles(TaskFiles):
         for role, name in target.origin.layout.columns.items():
             if all(sheet.position(role) is None for sheet in sheets):
                 raise InputError(f"No file has the column {name!r} that was named as {role}.")
-        if bare := [source.path for source in sources if not len(source.labelled)]:
-            raise InputError(
-                f"{bare[0]} holds no ratings, and a source needs them. Name their column with --label, "
-                "or give a click or a purchase the rating 1."
-            )
+        self.check_labelled(sources)
         X = joined([source.X for source in sources])
         y = np.vstack([np.column_stack(intervals(source.y, source.origin.place)) for source in sources])
         ratings = exact(target.y, target.origin.place)

@@ -1,9 +1,8 @@
 """Whatever holds users, items and ratings, checked and numbered."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from numbers import Real
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -12,12 +11,11 @@ from acclimate.core.errors import InputError, listed
 from acclimate.core.limits import MAX_VALUE
 from acclimate.core.types import Array
 from acclimate.io.table import tidy
+from acclimate.tasks.checks import Place, place_in
 
 USERS, ITEMS = SIDES = (0, 1)
 #: Each side's column, and its other usual names.
 NAMES = {"user": ("user_id", "customer", "customer_id"), "item": ("item_id", "movie_id", "movie", "product_id")}
-#: Says where a row is, for a message.
-Place: TypeAlias = Callable[[int], str]
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,10 +108,6 @@ class Domains:
             row_keys=np.concatenate([target.keys, source.keys]),
             notes=notes,
         )
-
-
-def place_in(name: str) -> Place:
-    return lambda row: f"{name}[{row}]"
 
 
 def pair_frame(X: Any, name: str) -> pd.DataFrame:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from acclimate.core.errors import InputError
-from acclimate.tasks.language import Place, checked_texts
+from acclimate.tasks.checks import Place, checked_texts
 
 #: The first character, and the one after the last.
 Span: TypeAlias = tuple[int, int]

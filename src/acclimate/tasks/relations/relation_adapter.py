@@ -20,9 +20,9 @@ from acclimate.deep.processes import Processes
 from acclimate.deep.sampling import Cycle
 from acclimate.estimator import settings
 from acclimate.tasks.base import State
+from acclimate.tasks.checks import Place
 from acclimate.tasks.classifying import LOOSENESS, ClassifyingTask, Material
 from acclimate.tasks.encoder_task import EncoderTask, Reader
-from acclimate.tasks.language import Place
 from acclimate.tasks.relations.files import RelationFiles
 from acclimate.tasks.relations.metrics import is_no_relation, relation_scores
 from acclimate.tasks.relations.pairs import Pair, guesses, pairs_of
@@ -154,7 +154,6 @@ class RelationAdapter(ClassifyingTask, EncoderTask):
         self._train(
             model,
             stages,
-            lambda moment: moment,
             processes,
             seed=seed,
             data=lambda: (pairs, y),
@@ -163,9 +162,6 @@ class RelationAdapter(ClassifyingTask, EncoderTask):
         )
         both = (classifier.weight @ features.weight).T / spread
         return Affine(to_numpy(both).copy(), to_numpy(classifier.bias - centre @ both))
-
-    def _build(self, state: State) -> Reader:
-        return Reader.restored(state, self.device)
 
     def _probabilities(self, examples: list[Pair]) -> Array:
         state, reader = self.state_, self.built

@@ -71,7 +71,6 @@ class AdaptSegNet(DenseTask):
         if self.discriminator_width is not None:
             check_number("discriminator_width", self.discriminator_width, low=1, high=512, whole=True)
         check_choice("gan_loss", self.gan_loss, ("logistic", "squares"))
-        check_choice("multi_level", self.multi_level, (True, False))
         if self.ignore != "auto":
             ignored_codes(self.ignore)
 
@@ -126,7 +125,7 @@ class AdaptSegNet(DenseTask):
     def _aids(self, classes: int) -> Module:
         heads = nn.ModuleList([nn.Conv2d(self.width, classes, 1)] * self.multi_level)
         width = self.discriminator_width or min(max(classes, 8), 64)
-        judges = nn.ModuleList(discriminator(classes, width) for _ in range(1 + self.multi_level))
+        judges = nn.ModuleList(patch_discriminator(classes, width) for _ in range(1 + self.multi_level))
         return nn.ModuleDict({"heads": heads, "discriminators": judges})
 
     def _logits(self, run: Training, aids: Module, view: View) -> list[Tensor]:
@@ -210,7 +209,7 @@ class AdaptSegNet(DenseTask):
         } | each
 
 
-def discriminator(classes: int, width: int) -> Module:
+def patch_discriminator(classes: int, width: int) -> Module:
     """Five convolutions that each halve the map, and give a logit for each patch."""
     layers: list[Module] = []
     for inputs, outputs in pairwise([classes, width, 2 * width, 4 * width, 8 * width, 1]):

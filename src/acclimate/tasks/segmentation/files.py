@@ -31,6 +31,9 @@ class MaskFiles(TaskFiles):
     label = "mask"
     results: ClassVar[dict[str, str]] = {"masks": "a mask for each target image, in the form of the source's"}
     unit = "image"
+    unlabelled = (
+        "holds no masks. A source is a folder with images/ and masks/, or a table with the columns image and mask."
+    )
 
     def read(self, path: Path, layout: Layout) -> Examples:
         if path.is_dir():
@@ -44,14 +47,9 @@ class MaskFiles(TaskFiles):
         for row, mask in enumerate(masks):
             if mask and not is_file(mask):
                 raise InputError(f"{sheet.place(row)}: there is no mask {mask}. Paths start from the table's folder.")
-        return Examples(path=path, X=images, y=masks)
+        return Examples(path=path, X=images, y=masks, notes=sheet.notes)
 
     def lesson(self, sources: Sequence[Examples], target: Examples, *, learn_all: bool) -> Lesson:
-        if bare := [source.path for source in sources if not source.labelled]:
-            raise InputError(
-                f"{bare[0]} holds no masks. A source is a folder with images/ and masks/, or a table with the columns "
-                "image and mask."
-            )
         lesson = super().lesson(sources, target, learn_all=learn_all)
         if lesson.scored:  # A fault in these would otherwise show only after training.
             legend = Legend.of(each_mask(lesson.X, lesson.y, "y"), "auto")

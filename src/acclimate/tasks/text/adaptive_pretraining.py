@@ -111,7 +111,6 @@ class AdaptivePretraining(TextClassifier, EncoderTask):
         self._train(
             model,
             [stage],
-            lambda moment: moment,
             processes,
             seed=seed,
             data=lambda: (labelled, y, target),
@@ -119,9 +118,6 @@ class AdaptivePretraining(TextClassifier, EncoderTask):
             learning_rate=self._encoder_rate(reader),
         )
         return Affine(to_numpy(head.weight).T.copy(), to_numpy(head.bias))
-
-    def _build(self, state: State) -> Reader:
-        return Reader.restored(state, self.device)
 
     def _probabilities(self, examples: list[str]) -> Array:
         vectors = to_numpy(_read(self.built, _tokens(self.built, examples))).astype(np.float64)

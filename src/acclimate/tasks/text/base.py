@@ -3,8 +3,8 @@
 from typing import Any
 
 from acclimate.estimator import settings
+from acclimate.tasks.checks import Place
 from acclimate.tasks.classifying import ClassifyingTask
-from acclimate.tasks.language import Place
 from acclimate.tasks.text.files import TextFiles, texts_of
 
 

@@ -10,9 +10,9 @@ import pandas as pd
 from acclimate.core.errors import InputError, listed
 from acclimate.encode.words import FEWEST_WORDS, SENTENCE_WORDS, as_texts, mean_words
 from acclimate.io.kinds import sample_cells
+from acclimate.tasks.checks import Place, checked_texts
 from acclimate.tasks.class_files import ClassFiles, LabelledSheet
 from acclimate.tasks.files import Examples, Layout
-from acclimate.tasks.language import Place, checked_texts
 from acclimate.tasks.tables import Sheet
 
 #: These settle the choice among several columns that could be the label.

@@ -10,8 +10,9 @@ import pandas as pd
 
 from acclimate.core.errors import InputError
 from acclimate.core.types import Array
+from acclimate.tasks.checks import Place, checked_texts, place_in
 from acclimate.tasks.files import take
-from acclimate.tasks.language import Place, Tokens, checked_texts, place_in
+from acclimate.tasks.language import Tokens
 from acclimate.tasks.seq2seq import Seq2Seq
 
 #: The shares of translations with a character that the network cannot write, to be told of and to be refused.

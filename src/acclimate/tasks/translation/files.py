@@ -4,16 +4,15 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import pandas as pd
 
 from acclimate.core.errors import InputError, listed
-from acclimate.io.files import notes_on
 from acclimate.io.results import PREDICTIONS
 from acclimate.io.table import unnamed
 from acclimate.tasks.files import Examples, Layout, Lesson, TaskFiles
-from acclimate.tasks.lines import PACKED, is_plain_text, read_lines
+from acclimate.tasks.plain_files import PACKED, is_plain_text, read_lines
 from acclimate.tasks.tables import Sheet, write_rows
 from acclimate.tasks.translation.corpus import checked_pairs
 from acclimate.tasks.translation.metrics import signatures
@@ -29,7 +28,7 @@ _SENTENCE = re.compile(r"(\S+\s+){3}\S|[.!?\u3002]$")
 class TranslationFiles(TaskFiles):
     columns = (TEXT, TRANSLATION)
     label = TRANSLATION
-    results = {  # noqa: RUF012
+    results: ClassVar = {
         PREDICTIONS: "the target's rows, with their translations",
         "translations.txt": "the translations alone, a line each",
     }
@@ -43,7 +42,7 @@ class TranslationFiles(TaskFiles):
         X = pd.Series(pairs.sentences, name=texts.name, dtype=object)
         y = pd.Series(pairs.translations, name=translations.name, dtype=object)
         X.attrs["file"] = str(path)
-        return Examples(path=path, X=X, y=y, origin=sheet, notes=notes_on(sheet.table) if sheet else [])
+        return Examples(path=path, X=X, y=y, origin=sheet, notes=sheet.notes if sheet else [])
 
     def settled(self, source: Path, layout: Layout) -> Layout:
         """The first source says which language is translated into which."""

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from acclimate.core.backend import F, torch
+from acclimate.core.backend import F
 from acclimate.core.checks import check_choice, check_number
 from acclimate.core.errors import InputError
 from acclimate.core.facts import Facts
@@ -90,7 +90,6 @@ class TranslationAdapter(TrainedTask):
         check_number("selection", self.selection, low=0, high=1, above=True)
         check_number("repeats", self.repeats, low=1, whole=True)
         check_number("beams", self.beams, low=1, high=64, whole=True)
-        check_choice("tag", self.tag, (True, False))
         check_choice("domain_classifier", self.domain_classifier, (None, "cooperative", "adversarial"))
         for name, least in (("trained_layers", 1), ("max_steps", 0)):
             if getattr(self, name) is not None:
@@ -130,12 +129,11 @@ class TranslationAdapter(TrainedTask):
     def _tell(self, source: Pairs, target: Pairs) -> None:
         if bare := sum(map(bool, source.sentences)) - sum(map(bool, source.translations)):
             self.note(f"Source sentences with no translation were left out: {bare:,}.")
-        if not any(target.sentences):
-            self.note("There are no target sentences, so the model was trained without adapting.")
-        elif not self.strength:
+        if self._adapts(sum(map(bool, target.sentences))):
+            if not any(target.translations) and self.selection < 1:
+                self.note("With no target translations, the source pairs most like the target were favoured.")
+        elif any(target.sentences):
             self.note("At strength 0 nothing of the target is used, its translations included.")
-        elif not any(target.translations) and self.selection < 1:
-            self.note("With no target translations to learn from, the source pairs most like the target were favoured.")
 
     def _learn(self, translator: Seq2Seq, general: Corpus, in_domain: Corpus, processes: Processes, seed: int) -> None:
         size, parts = self.batch_size or BATCH_SIZE, translator.parts
@@ -184,7 +182,6 @@ class TranslationAdapter(TrainedTask):
         self._train(
             parts,
             [stage("Training on general pairs", first, 0), stage("Training the translator", steps - first, own)],
-            lambda moment: moment,
             processes,
             seed=seed,
             data=lambda: (general, in_domain),
@@ -202,8 +199,8 @@ class TranslationAdapter(TrainedTask):
         return domain_loss(translator.parts.classifier(features), len(general))
 
     def _build(self, state: State) -> Seq2Seq:
-        with torch.random.fork_rng([]):
-            translator = Seq2Seq(Pretrained(*state["network"]), 0, Processes(self.device).device)
+        with self._seeded() as processes:
+            translator = Seq2Seq(Pretrained(*state["network"]), 0, processes.device)
         set_weights(translator.parts, state["weights"])
         return translator
 
