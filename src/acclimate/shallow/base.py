@@ -1,17 +1,18 @@
 """The base of the shallow methods, which adapt around a base estimator."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone, is_classifier, is_regressor
 
 from acclimate.core.problem import Problem, Solution
-from acclimate.core.steps import Step
+from acclimate.core.steps import Rescale, Step
 from acclimate.core.types import Task
-from acclimate.estimator import Estimator
+from acclimate.estimator import Estimator, Prepared
 from acclimate.shallow.heads import fit_head
 from acclimate.shallow.method import Method
+from acclimate.shallow.squashed_columns import Undone, unsquashed
 
 
 @dataclass(eq=False, repr=False)
@@ -36,6 +37,27 @@ class Adapter(Method):
         from acclimate.shallow.no_adaptation import NoAdaptation
 
         return NoAdaptation(self.estimator, preprocess=self.preprocess)
+
+    def _solve_prepared(self, prepared: Prepared) -> Solution:
+        # Weights count rows, so ones that sum to 1 would leave the default model nothing but its penalty.
+        if prepared.problem.weight_scale < 1 and self._has_default_head():
+            prepared = replace(prepared, problem=replace(prepared.problem, weight_scale=1.0))
+        return super()._solve_prepared(prepared)
+
+    def _has_default_head(self) -> bool:
+        return self.estimator._has_default_head() if isinstance(self.estimator, Adapter) else self.estimator is None
+
+    def _undone(self) -> Undone:
+        """What the method removes of a difference between the domains' columns."""
+        return "offset" if self.facts.shift == "feature" else "nothing"
+
+    def _fit_shared_preprocessing(self, problem: Problem) -> tuple[Problem, Step]:
+        problem, step = super()._fit_shared_preprocessing(problem)
+        if self.preprocess == "standardize" and isinstance(step, Rescale):
+            problem, step, wild = unsquashed(problem, step, self._undone())
+            if wild:
+                self.note(f"Target values that lie far beyond all others were clipped for fitting: {wild:,}.")
+        return problem, step
 
     def _fit_head(self, problem: Problem) -> Solution:
         """Fit the base estimator to the problem's labelled rows. Another method gets the whole problem."""

@@ -50,7 +50,7 @@ class DiscriminatorWeights(WeightingAdapter):
     flattening
         The power, 0 to 1, that the weights are raised to. Less than 1 trades bias for variance.
     max_weight
-        The cap on a weight, as a multiple of the mean.
+        The cap on the odds, as a multiple of their mean. The capped odds are scaled to a mean of 1 again.
     """
 
     facts = Facts(

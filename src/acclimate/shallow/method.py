@@ -81,7 +81,7 @@ class Method(Estimator):
             self.note("The index was not used: this method takes no account of the rows' order.")
         lacking = self._lacking(problem)
         if self._shares_columns:
-            source = self._fit_preprocessing(problem, problem.X, problem.X_target, weight=problem.weight)
+            problem, source = self._fit_shared_preprocessing(problem)
             source = target = source if lacking else self._made_dense(problem, source, problem.X, problem.X_target)
         elif lacking:
             raise InputError(f"With different columns in each domain, {type(self).__name__} needs {lacking}.")
@@ -110,6 +110,10 @@ class Method(Estimator):
         if self._assumes_shift() and problem.X_target.shape[0] < MIN_TARGET_ROWS:
             return f"at least {MIN_TARGET_ROWS} target rows (X_target), and this target is too small"
         return None
+
+    def _fit_shared_preprocessing(self, problem: Problem) -> tuple[Problem, Step]:
+        """The problem to learn from, and one step for both of its domains."""
+        return problem, self._fit_preprocessing(problem, problem.X, problem.X_target, weight=problem.weight)
 
     def _fit_preprocessing(self, problem: Problem, *domains: Matrix, weight: Array | None = None) -> Step:
         if isinstance(self.preprocess, Step):

@@ -207,6 +207,11 @@ class OnlineAdapter(Adapter):
             SOURCE_DOMAIN, profile(view(held.X)), survey.classes, -MOST_LEAD, 1 - survey.score, len(held.y)
         )
         self.stream_ = Stream(head, view, survey.is_clustered, survey.classes.shares, (first,))
+        if unfollowed := int((~survey.classes.membership.any(axis=0)).sum()):
+            self.note(
+                f"{unfollowed} of the classes have under {MIN_GROUP} source rows, too few to follow: "
+                "they may never be predicted."
+            )
         if not survey.is_clustered:
             self.note("The source's classes overlap, so drift is reported, but only labels will move the model.")
         if (rows := problem.X_target.shape[0]) >= MIN_TARGET_ROWS:

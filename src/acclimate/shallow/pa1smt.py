@@ -1,6 +1,6 @@
 """Parameter adaptation from one source to several targets."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
@@ -20,6 +20,7 @@ from acclimate.shallow.domain_scaling import moment_map
 from acclimate.shallow.labelled_rows import as_outputs
 from acclimate.shallow.linalg import mean_of
 from acclimate.shallow.several_targets import each_target, estimated_shares, for_each_target, pooled
+from acclimate.shallow.squashed_columns import Undone
 
 #: The power of the memberships. The paper's 2 lets them sink to uniform when there are many classes.
 FUZZINESS = 1.25
@@ -161,10 +162,13 @@ class PA1SmT(Adapter):
         for name in ("n_components", "rounds"):
             check_number(name, getattr(self, name), low=1, whole=True)
 
+    def _undone(self) -> Undone:
+        return super()._undone() if isinstance(self.estimator, Estimator) else "offset"
+
     def _adapt(self, problem: Problem) -> Solution:
         problem, groups = pooled(problem)
-        targets, start, embedding = each_target(problem), self._fit_head(problem), self._embedding(problem)
-        steps = [self._first_guess(target, start.target) for target in targets]
+        targets, embedding = each_target(problem), self._embedding(problem)
+        start, steps = self._first_guesses(problem, targets)
         X = embedding(problem.X)
         X = X - mean_of(X, problem.weight)
         source = self._source_weights(X, problem)
@@ -174,11 +178,19 @@ class PA1SmT(Adapter):
             steps = self._clustered(source, targets, steps, embedding)
         return for_each_target(problem, groups, Solution(start.target, start.source, targets=tuple(steps)))
 
-    def _first_guess(self, target: Problem, source_model: Step) -> Step:
+    def _first_guesses(self, problem: Problem, targets: list[Problem]) -> tuple[Solution, list[Step]]:
+        """The base estimator's own solution, and a model for each target."""
         if isinstance(self.estimator, Estimator):
-            return self._fit_head(target).target
-        matched = target.with_class_shares(estimated_shares(target)) if self.class_shares == "estimate" else target
-        return moment_map(matched).then(source_model)
+            return self._fit_head(problem), [self._fit_head(target).target for target in targets]
+        if self.class_shares == "estimate":
+            targets = [target.with_class_shares(estimated_shares(target)) for target in targets]
+        maps, known = list(map(moment_map, targets)), problem.with_target_rows(problem.labelled)
+        # Labelled target rows teach from where their target's map puts them.
+        moved = np.empty_like(known.X_target)
+        for number, step in enumerate(maps):
+            moved[known.target_domains == number] = step(known.X_target[known.target_domains == number])
+        start = self._fit_head(replace(known, X_target=moved))
+        return start, [step.then(start.target) for step in maps]
 
     def _clustered(self, source: Array, targets: list[Problem], guesses: list[Step], embedding: Affine) -> list[Step]:
         clusters, centres = [], []

@@ -9,6 +9,7 @@ from acclimate.core.types import Array
 from acclimate.estimator import settings
 from acclimate.shallow.base import Adapter
 from acclimate.shallow.linalg import Spectrum, mean_of
+from acclimate.shallow.squashed_columns import Undone
 
 #: Unless their number is given, a subspace has the fewest axes that hold this share of each domain's variance.
 HELD_VARIANCE = 0.99
@@ -22,6 +23,9 @@ class CentringAdapter(Adapter):
 
     def _check_settings(self) -> None:
         check_choice("centre", self.centre, (True, False))
+
+    def _undone(self) -> Undone:
+        return "offset" if self.centre else "nothing"
 
     def _centring(self, problem: Problem) -> tuple[Step, Step]:
         """The source's step and the target's."""

@@ -126,7 +126,9 @@ class TrAdaBoost(Adapter):
                 problem, lambda fold: (self._boost(fold, *plan)[0].target for plan in self._stages(fold))
             )
             rows, rounds = next(islice(self._stages(problem), best, None))
-            if best == 0:
+            if best == 0 and len(problem.labelled) < 2:
+                self.note("One labelled target row cannot show whether boosting helps, so one plain fit was kept.")
+            elif best == 0:
                 self.note("Boosting did no better on held-out target labels than one plain fit, so that was kept.")
         else:
             ratio = len(problem.labelled) / len(problem.y)

@@ -19,6 +19,7 @@ from acclimate.estimator import settings
 from acclimate.shallow.base import Adapter
 from acclimate.shallow.forms import Form, check_form, is_exact
 from acclimate.shallow.linalg import mean_of, ridge_weights
+from acclimate.shallow.squashed_columns import Undone
 
 #: The mass by which a plan may miss its marginals, and the miss past which the user is told.
 TOLERANCE, POOR_FIT = 1e-3, 0.02
@@ -84,6 +85,9 @@ class TransportAdapter(Adapter):
         check_number("batch_size", self.batch_size, low=2, whole=True)
         check_number("rounds", self.rounds, low=1, whole=True)
         check_form(self.form)
+
+    def _undone(self) -> Undone:
+        return "offset"
 
     def _batches(self, problem: Problem) -> list[Batch]:
         """Every row is in a batch, and each batch has the source's mix of labels. The smaller domain's rows recur."""
