@@ -1,6 +1,7 @@
 """Each distance against a closed form or an independent formula."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 from scipy.spatial.distance import cdist, pdist
@@ -156,3 +157,13 @@ def test_maximum_density_divergence():
     labels = np.where(X[:, 0] > 0.5, "high", "low")
     expected = between.mean() + within[labels[:, None] == labels].mean()
     assert d.maximum_density_divergence(X, Y, X_labels=labels, Y_labels=np.arange(30)) == pytest.approx(expected)
+
+
+def test_counts_and_moments_from_pandas_are_matched_by_name():
+    first, second = pd.Series([*"aaab"]).value_counts(), pd.Series([*"abbbbbbc"]).value_counts()
+    assert d.kl_divergence(first, second) == pytest.approx(d.kl_divergence([3, 1, 0], [1, 6, 1]))
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(50, 3)) * [1, 2, 3], columns=[*"xyz"])
+    turned = table[[*"zxy"]]
+    assert d.gaussian_kl(table.mean(), table.cov(), turned.mean(), turned.cov()) == pytest.approx(0, abs=1e-9)
+    with pytest.raises(InputError, match="same columns"):
+        d.gaussian_kl(table.mean(), table.cov(), turned.mean().rename(str.upper), turned.cov())

@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from array_api_compat import array_namespace
 
 from acclimate.core.checks import check_number, to_numpy
@@ -15,7 +16,12 @@ from acclimate.distances.samples import check_floats, check_samples, in_full_pre
 
 
 def kl_divergence(p: Any, q: Any) -> Tensor:
-    """`sum p log(p / q)` along the last axis, after scaling each to sum to 1. It is infinite where `q = 0 < p`."""
+    """`sum p log(p / q)` along the last axis, after scaling each to sum to 1. It is infinite where `q = 0 < p`.
+
+    Two pandas Series, such as those of `value_counts`, are matched by their labels. One that is absent counts as zero.
+    """
+    if isinstance(p, pd.Series) and isinstance(q, pd.Series):
+        p, q = _by_label(p, q)
     p, q = check_floats(p=p, q=q)
     xp = array_namespace(p, q)
     if p.shape != q.shape or not p.ndim:
@@ -31,7 +37,14 @@ def kl_divergence(p: Any, q: Any) -> Tensor:
 
 @in_full_precision
 def gaussian_kl(mean_p: Any, covariance_p: Any, mean_q: Any, covariance_q: Any) -> Tensor:
-    """The divergence between two Gaussians. In one dimension, plain numbers serve as means and variances."""
+    """The divergence between two Gaussians. In one dimension, plain numbers serve as means and variances.
+
+    Means that are pandas Series, and covariances that are DataFrames, are matched by column name.
+    """
+    if isinstance(mean_p, pd.Series):
+        covariance_p, mean_q, covariance_q = (
+            _in_order(each, mean_p.index) for each in (covariance_p, mean_q, covariance_q)
+        )
     arrays = check_floats(mean_p=mean_p, covariance_p=covariance_p, mean_q=mean_q, covariance_q=covariance_q)
     xp = array_namespace(*arrays)
     size = math.prod(arrays[0].shape)
@@ -74,6 +87,24 @@ def sample_kl(X: Any, Y: Any, *, neighbours: int = 5) -> Tensor:
         return -log_volume - like(np.log(len(references) - itself).mean(), X)
 
     return log_density(X) - log_density(Y)
+
+
+def _by_label(p: pd.Series, q: pd.Series) -> tuple[pd.Series, pd.Series]:
+    if p.index.equals(q.index):
+        return p, q
+    if not (p.index.is_unique and q.index.is_unique):
+        raise InputError("p and q are matched by their labels, so neither may repeat one.")
+    labels = p.index.union(q.index, sort=False)
+    return p.reindex(labels, fill_value=0), q.reindex(labels, fill_value=0)
+
+
+def _in_order(values: Any, names: pd.Index) -> Any:
+    """Anything but a Series or a DataFrame is left as it is."""
+    if not isinstance(values, pd.Series | pd.DataFrame):
+        return values
+    if any(set(axis) != set(names) for axis in values.axes):
+        raise InputError("The means and the covariances must name the same columns.")
+    return values.loc[names] if values.ndim == 1 else values.loc[names, names]
 
 
 def _neighbours(queries: Array, references: Array, count: int) -> Array:
