@@ -6,10 +6,11 @@ from sklearn.neighbors import KNeighborsClassifier
 
 import acclimate
 from acclimate import BPDA, CORAL, DiscriminatorWeights, InputError, NoAdaptation, Search
-from acclimate.core.steps import IDENTITY, Rescale
+from acclimate.core.steps import IDENTITY, Constant, Rescale
 from acclimate.estimator import settings
 from acclimate.selection.criteria import CRITERIA, REGRESSION_CRITERIA
 from acclimate.selection.trial import Trial
+from acclimate.shallow.open_set import OpenSolution
 
 
 @settings
@@ -134,3 +135,13 @@ def test_bpda_stops_before_predictions_jump_and_says_when_nothing_was_ruled_out(
 def test_bad_settings_are_named(model, message):
     with pytest.raises(InputError, match=message):
         fit(model, rows=40)
+
+
+def test_it_says_that_it_never_answers_unknown():
+    class Open(acclimate.CORAL):
+        def _adapt(self, problem):
+            return OpenSolution(**vars(super()._adapt(problem)), unknown=Constant(np.zeros(1)))
+
+    X, y, X_target, _ = blobs()
+    search = acclimate.Search(candidates=[Open()], criterion="infomax", random_state=0).fit(X, y, X_target=X_target)
+    assert "known classes only" in search.notes_[-1]

@@ -28,8 +28,7 @@ class BPDA(Chooser):
     It needs no importance weights, so the domains need not overlap. It assumes that the distance falls as the strength
     grows. The limit is often above 1, and then the strongest value wins by default: a note says so. It costs
     `folds + 2` fits a value. Unlike the paper it makes one run, and D is a linear domain classifier's lead over chance
-    on the network's features or the rows that the base estimator is given,
-    never less than its standard error.
+    on the network's features or the rows that the base estimator is given, never less than its standard error.
 
     method, setting, values
         A method, the name of its setting, and values from the weakest adaptation to the strongest. The unadapted

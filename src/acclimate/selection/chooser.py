@@ -17,6 +17,7 @@ from acclimate.selection.trial import Trial, for_each_trial
 from acclimate.shallow.base import Adapter
 from acclimate.shallow.folds import source_folds
 from acclimate.shallow.method import Method
+from acclimate.shallow.open_set import OpenSolution
 
 #: Settings that a candidate left at their default takes from the chooser.
 SHARED = {"estimator": None, "preprocess": "standardize"}
@@ -123,6 +124,8 @@ class Chooser(Adapter):
         solution = trial.solution if trial.problem is problem else candidate.solve(problem)
         for sentence in getattr(candidate, "notes_", ()):
             self.note(sentence)
+        if isinstance(solution, OpenSolution):
+            self.note(f"This model answers with known classes only. For unknown ones, fit {_name(candidate)} itself.")
         return solution
 
 
