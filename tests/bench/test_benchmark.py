@@ -118,7 +118,7 @@ def test_an_interrupted_or_extended_run_redoes_nothing(domains, tmp_path, attemp
         if done == 3:
             raise KeyboardInterrupt
 
-    with pytest.raises(KeyboardInterrupt), listening(interrupt):
+    with pytest.raises(KeyboardInterrupt, match="The finished runs are kept"), listening(interrupt):
         benchmark(domains, "CORAL", seeds=2, pairs=[("north", None)], out=tmp_path)
     with (tmp_path / "runs.jsonl").open("a") as file:
         file.write('{"key": "cut sh')
@@ -263,3 +263,14 @@ def test_labels_that_are_spelled_differently_are_refused(domains):
     rows = DomainRows(*domains["north"])
     with pytest.raises(InputError, match="no class in common"):
         benchmark({"a": rows, "b": replace(rows, y=rows.y.astype(str))})
+
+
+def test_a_failure_is_told_once_and_by_its_cause(domains):
+    hidden = benchmark(domains, "CORAL", seeds=1, pairs=ONE, protocol="generalisation")
+    assert hidden.failures == [
+        "CORAL failed in 1 run: It needs the target's rows, which the generalisation protocol hides."
+    ]
+    one_class = {name: (X, np.zeros_like(y)) for name, (X, y) in domains.items()}
+    assert [each.split(":")[0] for each in benchmark(one_class, seeds=1, pairs=ONE).failures] == [
+        "auto failed in 1 run"
+    ]

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 from scipy.io import savemat
 
 from acclimate import InputError
@@ -349,8 +350,8 @@ def test_poverty_has_a_pair_for_each_fold_of_countries(tmp_path):
 
 
 def test_what_cannot_be_read_says_so(tmp_path):
-    folder = wilds(tmp_path / "wheat", "official_train.csv", BoxesString=["1 2 3 4"])
-    with pytest.raises(InputError, match="boxes, code and molecules are not read"):
+    folder = wilds(tmp_path / "code", "repo_ids.csv", repo_name=["a/b"])
+    with pytest.raises(InputError, match="Py150 and OGB-MolPCBA are not read"):
         read_domain_set(folder)
     with pytest.raises(InputError, match=r"metadata\.csv cannot be read.*patient"):
         read_domain_set(wilds(tmp_path / "cut", "metadata.csv", tumor=[0]))
@@ -361,3 +362,55 @@ def test_what_cannot_be_read_says_so(tmp_path):
         read_domain_set(tmp_path / "images", ignore=["id"])
     with pytest.raises(InputError, match="There is no folder"):
         read_domain_set(tmp_path / "absent")
+
+
+def test_domainnet_s_lists_may_lie_in_a_subfolder_and_are_missed_aloud(domainnet):
+    (domainnet / "image_list").mkdir()
+    for path in domainnet.glob("*.txt"):
+        path.rename(domainnet / "image_list" / path.name)
+    assert all(rows.test.sum() == 1 for rows in read_domain_set(domainnet).domains.values())
+    (domainnet / "image_list").rename(domainnet / "elsewhere")
+    assert "No train and test lists were found" in read_domain_set(domainnet).notes[-1]
+
+
+def test_domainnet_as_wilds_packs_it(tmp_path):
+    names = [f"{domain}/{name}.jpg" for domain in ("real", "sketch") for name in ("ant/1", "axe/2")]
+    columns = {"domain": ["real"] * 2 + ["sketch"] * 2, "split": ["train", "test"] * 2, "category": ["ant", "axe"] * 2}
+    write(wilds(tmp_path, "metadata.csv", image_path=names, **columns), *names)
+    rows = read_domain_set(tmp_path).domains["sketch"]
+    assert (labelled(rows, rows.train), labelled(rows, rows.test)) == ([("1.jpg", "ant")], [("2.jpg", "axe")])
+
+
+def test_a_folder_of_several_wilds_sets_is_not_taken_for_domains(tmp_path):
+    write(tmp_path, "a_v1.0/RELEASE_v1.0.txt", "a_v1.0/x/1.png", "a_v1.0/y/2.png", "b_v1.0/x/1.png", "b_v1.0/y/2.png")
+    with pytest.raises(InputError, match="Give one set's own folder"):
+        read_domain_set(tmp_path)
+
+
+def test_globalwheat_has_boxes_in_sessions(tmp_path):
+    boxes = ["1 2 30 40;5.0 6 7 8", "no_box", "9 9 9 20"]
+    folder = wilds(tmp_path, "official_train.csv", image_name=["a.png", "b.png", "c.png"], BoxesString=boxes, domain=3)
+    write(folder, "images/a.png", "images/b.png", "images/c.png")
+    with pytest.raises(InputError, match=r"official_test\.csv cannot be read"):
+        read_domain_set(folder)
+    wilds(tmp_path, "official_test.csv", image_name="a.png", BoxesString="no_box", domain=[7, 9, 7])
+    found = read_domain_set(folder)
+    assert (found.task, found.metric, found.pairs) == ("detection", "group-box-accuracy", [("train", "test")])
+    assert [each["boxes"] for _, each in labelled(found.domains["train"])] == [[[1, 2, 30, 40], [5, 6, 7, 8]], [], []]
+    assert found.domains["test"].groups.ravel().tolist() == [0, 1, 0]
+    assert "Left out 1 of the boxes in official_train.csv" in found.notes[-1]
+    with pytest.raises(InputError, match=r"not detection\. For that, use 'DADetector'"):
+        benchmark(found, "CORAL")
+    wilds(tmp_path, "official_val.csv", image_name="a.png", BoxesString=["1 2 3 4", "1 2 3 4 5 6 7 8"], domain=1)
+    with pytest.raises(InputError, match=r"official_val\.csv .* line 3 has neither"):
+        read_domain_set(folder)
+
+
+def test_sparse_matlab_features_stay_sparse(tmp_path):
+    X, y = sparse.csc_array(np.eye(4, 6)), np.array([[0], [1], [0], [1]])
+    savemat(tmp_path / "apart.mat", {"fts": X.T, "labels": sparse.csc_array(y)})
+    savemat(tmp_path / "joined.mat", {"data": sparse.hstack([X, y])})
+    for rows in read_domain_set(tmp_path).domains.values():
+        assert (rows.X.toarray().tolist(), rows.y.tolist()) == (X.toarray().tolist(), [0, 1, 0, 1])
+    with pytest.raises(InputError, match="no columns"):
+        read_domain_set(tmp_path, ignore=["3"])

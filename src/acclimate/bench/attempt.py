@@ -39,7 +39,8 @@ class Attempt:
         model, started = clone(self.model), time.perf_counter()
         try:
             model.fit(**self.arguments)
-            predictions = {"scores": model.predict(self.X_test, domain_index=self.test_index)}
+            index = {} if self.test_index is None else {"domain_index": self.test_index}
+            predictions = {"scores": np.asarray(model.predict(self.X_test, **index))}
             if isinstance(model, Auto):
                 predictions["unadapted"] = model.predict_unadapted(self.X_test)
         except ClusterError:
@@ -51,10 +52,15 @@ class Attempt:
         if isinstance(model, Auto):
             details["estimate"] = float(model.estimate_.value)
         is_blend = isinstance(model, Auto) and model.method is None
-        for sentence in () if is_blend else model.notes_:
+        for sentence in () if is_blend or getattr(model, "strength", None) == 0 else model.notes_:
             if sentence.endswith(NOT_ADAPTED):  # Its score would be the baseline's under another name.
-                return Answers(error=sentence.replace(NOT_ADAPTED, ".").replace("(y_target)", "(--target-labels)"))
+                return Answers(error=self._lack(sentence.removesuffix(NOT_ADAPTED)))
         return Answers(predictions, details)
+
+    def _lack(self, cause: str) -> str:
+        if "X_target" not in self.arguments and "target" in cause:
+            return "It needs the target's rows, which the generalisation protocol hides."
+        return f"{cause.replace('(y_target)', '(--target-labels)')}."
 
 
 @dataclass(frozen=True)
@@ -84,6 +90,7 @@ class Run:
             given = _drawn(shown.y, target_labels, seed, by_class=data.task == "classification")
             arguments["y_target"] = np.full(len(shown.y), None)
             arguments["y_target"][given] = shown.y[given]
+        arguments = {name: value for name, value in arguments.items() if value is not None}
         return cls(Attempt(model, arguments, staged.test.X, staged.test.index), data, staged, given)
 
     def record(self, answers: Answers) -> Record:

@@ -15,12 +15,15 @@ from acclimate.auto.chosen import check_installed
 from acclimate.auto.estimators import Auto, AutoClassifier, AutoRegressor
 from acclimate.catalogue import method_named
 from acclimate.core.checks import to_numpy
-from acclimate.core.errors import InputError
-from acclimate.core.types import Task
+from acclimate.core.errors import InputError, listed
+from acclimate.datasets.domain_set import SetTask
 from acclimate.encode.media import encoder_names
 from acclimate.io.table import distinct
 from acclimate.shallow.method import BY_SOURCE_DOMAIN, Method
 from acclimate.shallow.without_target import WithoutTarget
+from acclimate.tasks.base import TaskEstimator
+from acclimate.tasks.names import METHODS, task_of
+from acclimate.tasks.registry import method_for
 
 Protocol = Literal["pairs", "several-sources", "generalisation"]
 #: Names or estimators, or either under names of your own.
@@ -49,13 +52,15 @@ class Entry:
             raise InputError(f"The settings of {self.name} cannot be recorded: {error}.") from error
 
 
-def new_model(name: str, task: Task) -> Any:
+def new_model(name: str, task: SetTask) -> Any:
+    if (own := task_of(name)) or (task == "detection" and name.lower() == AUTO):
+        return method_for(own or task, name)()
     if name.lower() == AUTO:
         return AutoRegressor() if task == "regression" else AutoClassifier()
     return method_named(name)()
 
 
-def entries_for(methods: Methods, task: Task, encoder: Any, protocol: Protocol | None) -> list[Entry]:
+def entries_for(methods: Methods, task: SetTask, encoder: Any, protocol: Protocol | None) -> list[Entry]:
     """The baselines, each once, then the methods."""
     if isinstance(methods, Mapping):
         named = list(methods.items())
@@ -82,17 +87,18 @@ def entries_for(methods: Methods, task: Task, encoder: Any, protocol: Protocol |
     ]
 
 
-def _entry(name: str, given: Any, task: Task, encoder: Any, protocol: Protocol | None) -> Entry:
-    if not isinstance(given, str | Auto | Method):
+def _entry(name: str, given: Any, task: SetTask, encoder: Any, protocol: Protocol | None) -> Entry:
+    if not isinstance(given, str | Auto | Method | TaskEstimator):
         raise InputError(
             f"A method must be 'auto', one of acclimate.methods() or its name, not {given!r}. "
             "Give an estimator of your own to one, as in NoAdaptation(estimator)."
         )
     model = new_model(given, task) if isinstance(given, str) else clone(given)
-    check_installed(model)
+    if task not in model.facts.tasks and (task == "detection" or not isinstance(model, Method)):
+        able = f" For that, use {listed(METHODS[task])}." if task in METHODS else ""
+        raise InputError(f"{type(model).__name__} does {' and '.join(model.facts.tasks)} only, not {task}.{able}")
+    model.check_installed() if isinstance(model, TaskEstimator) else check_installed(model)
     getattr(model, "_check_settings", lambda: None)()
-    if isinstance(model, Auto) and task not in model.facts.tasks:
-        raise InputError(f"{type(model).__name__} does {model.facts.tasks[0]} only, not {task}.")
     name, own = name or _name(model.set_params(random_state=None)), model.get_params(deep=False)
     fixed = {"random_state": None, "encoder": None, "task": task}
     model.set_params(**{setting: value for setting, value in fixed.items() if setting in own})
@@ -110,6 +116,9 @@ def _protocol_of(model: Any) -> Protocol:
 def _unadapted(entry: Entry) -> Entry:
     if isinstance(entry.model, Auto):
         return replace(entry, name=f"{entry.name}, unadapted", is_by_product=True)
+    if isinstance(entry.model, TaskEstimator):
+        plain = clone(entry.model).set_params(strength=0)
+        return replace(entry, name=_name(plain), model=plain)
     plain = entry.model.unadapted().set_params(task="auto")
     return replace(entry, name=_name(plain), model=plain.set_params(task=entry.model.task))
 

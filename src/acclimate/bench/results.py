@@ -18,7 +18,7 @@ from acclimate.auto.phrases import counted, printable
 from acclimate.bench.cases import Case
 from acclimate.bench.entries import Entry, Protocol
 from acclimate.bench.journal import Record
-from acclimate.bench.metrics import ERRORS, METRICS, TITLES
+from acclimate.bench.metrics import ERRORS, SHARES, TITLES
 from acclimate.bench.spread import spread
 from acclimate.core.types import Array
 from acclimate.datasets.domain_set import Metric
@@ -140,7 +140,7 @@ class Results:
         return pd.DataFrame(rows)
 
     def tables(self) -> list[Table]:
-        percent = self.metric in {*METRICS["classification", False], *METRICS["classification", True]}
+        percent = self.metric in SHARES
         seeds = self._rows[0].scores.shape[1]
 
         def cell(scores: Array, *, signed: bool = False) -> str:
@@ -179,7 +179,8 @@ class Results:
     @cached_property
     def failures(self) -> list[str]:
         """A sentence for each method and cause."""
-        counts = Counter((run.entry.name, error) for run in self.scored if (error := self._error(run)))
+        runs = (run for run in self.scored if not (run.entry.is_by_product and run.record.get("error")))
+        counts = Counter((run.entry.name, error) for run in runs if (error := self._error(run)))
         return [f"{name} failed in {counted(count, 'run')}: {error}" for (name, error), count in counts.items()]
 
     def remarks(self) -> list[str]:

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any, get_args
 
 import numpy as np
-import pandas as pd
 
 from acclimate.bench.cases import Pair, cases_of, chosen_pairs
 from acclimate.bench.content import Content, given_rows
@@ -19,9 +18,8 @@ from acclimate.bench.staging import check_classes
 from acclimate.bench.work import Work, plan
 from acclimate.core.checks import check_choice, check_number
 from acclimate.core.errors import InputError
-from acclimate.core.labels import infer_task
 from acclimate.core.types import Task
-from acclimate.datasets.domain_set import DomainRows, DomainSet, Metric
+from acclimate.datasets.domain_set import DomainRows, DomainSet, Metric, SetTask, task_of_labels
 from acclimate.datasets.layouts import RUNS, read_domain_set
 
 MAX_RUNS = 1_000_000
@@ -83,7 +81,11 @@ def benchmark(
 
     notes = list(found.notes)
     used = dict.fromkeys(name for pair in chosen for name in pair)
-    contents = {name: Content.of(name, given_rows(name, found.domains[name]), max_rows, notes.append) for name in used}
+    given = {
+        name: found.domains[name] if found.task == "detection" else given_rows(name, found.domains[name])
+        for name in used
+    }
+    contents = {name: Content.of(name, rows, max_rows, notes.append) for name, rows in given.items()}
     domains = {name: content.rows for name, content in contents.items()}
     for case in cases if found.task == "classification" else ():
         check_classes(case, domains, notes.append)
@@ -91,7 +93,12 @@ def benchmark(
 
     journal = _journal(out, data)
     work = Work(found, domains, journal, target_labels)
-    work.do([each for each in planned if not (done := journal.get(each.key)) or (retry_failed and done.get("error"))])
+    try:
+        work.do([each for each in planned if not (run := journal.get(each.key)) or (retry_failed and run.get("error"))])
+    except KeyboardInterrupt as stop:
+        if out is not None:
+            stop.add_note(f"The finished runs are kept in {out}. Run the same again to do the rest.")
+        raise
     scored = [
         Scored(each.case, each.entry, each.seed, work.lost.get(each.key) or journal.get(each.key) or {})
         for each in planned
@@ -125,8 +132,7 @@ def _domain_set(data: Any, roles: dict[str, Any]) -> DomainSet:
     if not isinstance(data, Mapping) or len(data) < 2:
         raise InputError("data must be a folder, or a dict of two or more domains, each a pair (X, y).")
     domains = {str(name): given_rows(str(name), given) for name, given in data.items()}
-    labels = pd.concat(pd.Series(rows.y) for rows in domains.values()).dropna().infer_objects()
-    return DomainSet(domains=domains, task=task or infer_task(labels.to_numpy()))
+    return DomainSet(domains=domains, task=task or task_of_labels(domains))
 
 
 def _metric(asked: Metric | None, data: DomainSet, pairs: Sequence[tuple[str, str]]) -> Metric:
@@ -152,13 +158,15 @@ def check_apart(out: Path, data: Path) -> None:
         raise InputError(f"Results in {out} would be taken for domains. Choose another --out.")
 
 
-def _protocol_notes(targets: Sequence[DomainRows], max_rows: int | None, target_labels: int, task: Task) -> list[str]:
+def _protocol_notes(
+    targets: Sequence[DomainRows], max_rows: int | None, target_labels: int, task: SetTask
+) -> list[str]:
     notes = []
     if any(rows.test is not None for rows in targets):
         notes.append("A source is its train part, and a target is scored on its test part.")
     if max_rows:
         notes.append(f"At most {max_rows:,} rows of each domain, or of each of its parts, were used.")
     if target_labels:
-        rows = f"{target_labels:,} target row{'s' * (target_labels > 1)}{' of each class' * (task != 'regression')}"
+        rows = f"{target_labels:,} target row{'s' * (target_labels > 1)}{' of each class' * (task == 'classification')}"
         notes.append(f"Methods that see the target also had the label of {rows}. No such row was scored.")
     return notes

@@ -72,7 +72,9 @@ def stage(case: Case, intake: Intake, data: DomainSet, domains: Mapping[str, Dom
     *parts, target = _alike([*parts, domains[case.target]], intake, notes.append)
     source, (shown, test) = _pooled(parts, case), _shown_and_scored(target)
     staged = Staged(source, None if case.protocol == "generalisation" else shown, test)
-    if isinstance(source.X, pd.DataFrame):
+    if data.task == "detection":
+        staged = staged.mapped(lambda rows, _: DomainRows(rows.X.iloc[:, 0].to_numpy(), rows.y, groups=rows.groups))
+    elif isinstance(source.X, pd.DataFrame):
         staged = _from_tables(staged, intake, data, notes.append)
     return replace(staged, notes=tuple(dict.fromkeys(notes)))
 

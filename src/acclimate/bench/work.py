@@ -41,7 +41,9 @@ def plan(
     contents: Mapping[str, Content],
     labels: int,
 ) -> list[Planned]:
-    networks = cache(lambda name, encoders: contents[name].networks(encoders, data.text))
+    networks = cache(
+        lambda name, encoders: [] if data.task == "detection" else contents[name].networks(encoders, data.text)
+    )
     common, planned = [version("acclimate"), data.task, list(data.keep), list(data.text)], []
     for case, entry in cells:
         rows = [(contents[name].digest, networks(name, entry.encoders)) for name in (*case.sources, case.target)]

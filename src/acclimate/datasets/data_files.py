@@ -10,9 +10,8 @@ from scipy import sparse
 from scipy.io import loadmat
 
 from acclimate.core.errors import InputError, listed
-from acclimate.core.labels import infer_task
-from acclimate.core.types import Task
-from acclimate.datasets.domain_set import DomainRows, DomainSet, parsing, visible
+from acclimate.core.types import Array, Matrix
+from acclimate.datasets.domain_set import DomainRows, DomainSet, parsing, task_of_labels, visible
 from acclimate.io.domains import Roles, Source, read_source
 from acclimate.io.files import PARQUET, WORKBOOKS, DataFile, has_column, notes_on, open_data
 from acclimate.io.folders import CLASS
@@ -38,8 +37,10 @@ def read_data_files(paths: Sequence[Path], roles: Roles, reading: Reading) -> Do
     if twins := [name for name, stem in names.items() if list(names.values()).count(stem) > 1]:
         raise InputError(f"{listed(twins)} in {paths[0].parent} would be domains of one name. Keep one of them.")
     if all(path.suffix.lower() == ".mat" for path in paths):
+        if any(vars(replace(roles, label=None, task=None)).values()):
+            raise InputError(f"{paths[0]} holds MATLAB features, so there are no columns for an option to name.")
         domains = {names[path.name]: _matlab_features(path) for path in paths}
-        return DomainSet(domains=domains, layout="MATLAB features", task=roles.task or _task_of(domains))
+        return DomainSet(domains=domains, layout="MATLAB features", task=roles.task or task_of_labels(domains))
     files = [open_data(path, reading) for path in paths]
     if len({isinstance(file, Table) for file in files}) > 1:
         raise InputError(f"{paths[0].parent} holds both tables and arrays: {listed(list(names))}. Keep one kind.")
@@ -61,7 +62,7 @@ def read_data_files(paths: Sequence[Path], roles: Roles, reading: Reading) -> Do
     return DomainSet(
         domains=domains,
         layout="tables" if is_table else "arrays",
-        task=roles.task or (is_table and sources[0].task) or _task_of(domains),
+        task=roles.task or (is_table and sources[0].task) or task_of_labels(domains),
         keep=sources[0].keep,
         text=sources[0].text,
         notes=notes_on(*files),
@@ -76,11 +77,6 @@ def _label(files: Sequence[DataFile], given: str | None, usual: str) -> str:
                 raise InputError(f"Name the labels with --label. {file.path} has {has}.")
             raise InputError(f"Every domain needs its labels, and {file.path} lacks {given!r}. It has {has}.")
     return given or usual
-
-
-def _task_of(domains: dict[str, DomainRows]) -> Task:
-    labels = pd.concat(pd.Series(rows.y) for rows in domains.values())
-    return infer_task(labels.dropna().to_numpy())
 
 
 def _split(source: Source, file_name: str) -> dict[str, DomainRows]:
@@ -106,14 +102,22 @@ def _matlab_features(path: Path) -> DomainRows:
     """One matrix whose last column is the label, or a matrix and a vector of labels."""
     with parsing(path, "a MATLAB file"):
         stored = {name: value for name, value in loadmat(path).items() if not name.startswith("__")}
-    arrays = [value.toarray() if sparse.issparse(value) else value for value in stored.values()]
-    numeric = [values for values in arrays if values.dtype.kind in "biuf" and values.ndim == 2 and values.size > 1]
-    match sorted(numeric, key=np.size):
+    arrays = [sparse.csr_array(value) if sparse.issparse(value) else value for value in stored.values()]
+    numeric = [values for values in arrays if values.dtype.kind in "biuf" and values.ndim == 2 and _cells(values) > 1]
+    match sorted(numeric, key=_cells):
         case [matrix] if min(matrix.shape) > 1:
-            return DomainRows(matrix[:, :-1], matrix[:, -1])
-        case [labels, matrix] if 1 in labels.shape and labels.size in matrix.shape:
-            return DomainRows(matrix if len(matrix) == labels.size else matrix.T, labels.ravel())
+            return DomainRows(matrix[:, :-1], _vector(matrix[:, -1:]))
+        case [labels, matrix] if 1 in labels.shape and _cells(labels) in matrix.shape:
+            return DomainRows(matrix if matrix.shape[0] == _cells(labels) else matrix.T, _vector(labels))
     raise InputError(
         f"{path} must hold a matrix whose last column is the label, or a matrix and a vector of labels. "
         f"It holds {listed(list(stored)) or 'nothing'}."
     )
+
+
+def _cells(matrix: Matrix) -> int:
+    return matrix.shape[0] * matrix.shape[1]
+
+
+def _vector(matrix: Matrix) -> Array:
+    return (matrix.toarray() if sparse.issparse(matrix) else matrix).ravel()

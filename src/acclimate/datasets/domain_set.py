@@ -9,16 +9,29 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 from scipy.io.matlab import MatReadError
 
 from acclimate.core.cells import lone_column
 from acclimate.core.checks import take_rows
 from acclimate.core.errors import AcclimateError, InputError
+from acclimate.core.labels import infer_task
 from acclimate.core.types import Array, Rows, Task
 from acclimate.io.folders import CLUTTER, PATH
 
+#: For detection, a row is an image's path and its label is an annotation, as the detectors take it.
+SetTask = Literal[Task, "detection"]
 Metric = Literal[
-    "accuracy", "class-mean", "macro-f1", "worst-group", "tenth-percentile", "mae", "rmse", "worst-correlation"
+    "accuracy",
+    "class-mean",
+    "macro-f1",
+    "worst-group",
+    "tenth-percentile",
+    "mae",
+    "rmse",
+    "worst-correlation",
+    "box-accuracy",
+    "group-box-accuracy",
 ]
 
 
@@ -52,7 +65,7 @@ class DomainSet:
     domains: Mapping[str, DomainRows]
     #: What the files were recognised as.
     layout: str = "domains"
-    task: Task = "classification"
+    task: SetTask = "classification"
     #: The makers' own. None for accuracy, or the mean absolute error.
     metric: Metric | None = None
     #: The makers' sources and targets. Empty for every ordered pair.
@@ -61,6 +74,11 @@ class DomainSet:
     keep: Sequence[str] = ()
     text: Sequence[str] = ()
     notes: Sequence[str] = ()
+
+
+def task_of_labels(domains: Mapping[str, DomainRows]) -> Task:
+    labels = pd.concat(pd.Series(rows.y) for rows in domains.values())
+    return infer_task(labels.dropna().infer_objects().to_numpy())
 
 
 def visible(folder: Path) -> list[Path]:

@@ -1,13 +1,13 @@
 """A folder a domain, with a subfolder a class: Office-31, Office-Home, VisDA-2017, DomainNet, PACS, VLCS and others."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from acclimate.core.errors import InputError
+from acclimate.core.errors import InputError, listed
 from acclimate.core.progress import announce
 from acclimate.datasets.domain_set import DomainRows, DomainSet, parsing, visible
 from acclimate.io.folders import image_folder
@@ -21,7 +21,7 @@ VISDA_CLASSES = (
 #: Each domain's published number of images, by a pattern for its folder's name. They only name and check a copy.
 PUBLISHED = {
     "Office-31": {"amazon": 2817, "dslr": 498, "webcam": 795},
-    "Office-Home": {"art": 2427, "clipart": 4365, "product": 4439, "real.?(world)?|real": 4357},
+    "Office-Home": {"art": 2427, "clipart": 4365, "product": 4439, "real.?(world)?": 4357},
     "PACS": {"art.?painting": 2048, "cartoon": 2344, "photo": 1670, "sketch": 3929},
     "VLCS": {"caltech(101)?": 1415, "labelme": 2656, "sun(09)?": 3282, "voc2007|pascal": 3376},
     "VisDA-2017": {"train": 152_397, "validation": 55_388},
@@ -50,7 +50,11 @@ def read_image_folders(folder: Path, list_folders: Sequence[Path]) -> DomainSet 
         return _visda(folder, domains)
     if len(domains) < 2:
         return None
-    return _named(DomainSet(domains=domains, layout="image folders"), [name for name in PUBLISHED if "Vis" not in name])
+    named = _named(DomainSet(domains=domains, layout="image folders"), PUBLISHED.keys() - {"VisDA-2017"})
+    if named.layout == "DomainNet" and (whole := [name for name, rows in domains.items() if rows.test is None]):
+        note = f"No train and test lists were found for {listed(whole)}, so these are used whole, unlike in DomainNet."
+        return replace(named, notes=[*named.notes, note])
+    return named
 
 
 def _from_folders(folder: Path) -> DomainRows | None:
@@ -73,7 +77,7 @@ def _from_folders(folder: Path) -> DomainRows | None:
     return DomainRows.of_images(*zip(*labelled, strict=True))
 
 
-def _listed(path: Path) -> Iterator[tuple[int, str, int | None]]:
+def _entries(path: Path) -> Iterator[tuple[int, str, int | None]]:
     """Each line's number, image and class number. An image's name may hold spaces."""
     with parsing(path, "a list of images"):
         lines = path.read_text(encoding="utf-8-sig").splitlines()
@@ -103,7 +107,7 @@ class _Classes:
 
 def _from_lists(root: Path, lists: Sequence[Path], classes: _Classes) -> DomainRows:
     train, test = (
-        {image: classes.name(image, number, f"{path}, line {line},") for line, image, number in _listed(path)}
+        {image: classes.name(image, number, f"{path}, line {line},") for line, image, number in _entries(path)}
         for path in lists
     )
     if not (train and test):
@@ -120,7 +124,7 @@ def _visda(folder: Path, found: dict[str, DomainRows]) -> DomainSet:
     """The test part's subfolders are not classes. It can be scored only if its list has the labels."""
     domains, listing = {name: found[name] for name in ("train", "validation")}, folder / "test" / "image_list.txt"
     visda = _named(DomainSet(domains=domains, metric="class-mean", pairs=[("train", "validation")]), ["VisDA-2017"])
-    entries = list(_listed(listing)) if listing.is_file() else []
+    entries = list(_entries(listing)) if listing.is_file() else []
     if all(number is None for *_, number in entries):
         return visda
     labels = {}
@@ -131,7 +135,7 @@ def _visda(folder: Path, found: dict[str, DomainRows]) -> DomainSet:
     return replace(visda, domains=domains | {"test": DomainRows.of_images(list(labels), list(labels.values()))})
 
 
-def _named(found: DomainSet, known: Sequence[str]) -> DomainSet:
+def _named(found: DomainSet, known: Iterable[str]) -> DomainSet:
     for layout in known:
         sizes = {
             name: size

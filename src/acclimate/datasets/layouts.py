@@ -13,7 +13,7 @@ from acclimate.datasets.data_files import data_files, read_data_files
 from acclimate.datasets.digit_files import read_digits
 from acclimate.datasets.domain_set import DomainSet, visible
 from acclimate.datasets.image_folders import read_image_folders
-from acclimate.datasets.wilds import read_wilds
+from acclimate.datasets.wilds import is_wilds, read_wilds
 from acclimate.io.domains import Roles
 from acclimate.io.table import Reading
 
@@ -21,6 +21,8 @@ from acclimate.io.table import Reading
 RUNS = "runs.jsonl"
 #: How many lone folders an archive may be wrapped in.
 WRAPPINGS = 3
+#: Where the lists of a domain's parts may lie, beside the domains or the archive.
+LIST_FOLDERS = (".", "txt", "image_list", "splits")
 
 
 def read_domain_set(path: str | os.PathLike[str], *, reading: Reading | None = None, **roles: Any) -> DomainSet:
@@ -48,9 +50,11 @@ def _in_folder(given: Path, roles: Roles, reading: Reading) -> DomainSet:
             return _without_columns(found, roles, given)
         files = data_files(folder)
         inner = [path for path in visible(folder) if path.is_dir() and not (path / RUNS).exists()]
+        if len(inner) > 1 and (sets := [path.name for path in inner if is_wilds(path)]):
+            raise InputError(f"{folder} holds {listed(sets)} of WILDS, among other folders. Give one set's own folder.")
         # Tables may name images in folders beside them, and image folders may come with a table about them.
         if len(inner) > 1 and not (files and roles.label):
-            found = read_image_folders(folder, [given, given / "txt", folder, folder / "txt"])
+            found = read_image_folders(folder, [each / name for each in (given, folder) for name in LIST_FOLDERS])
         if found:
             unread = [f"Passed over {listed([path.name for path in files])}. To read tables, pass --label."]
             return _without_columns(replace(found, notes=[*found.notes, *unread * (len(files) > 1)]), roles, given)

@@ -1,4 +1,4 @@
-"""The WILDS sets that have a label a row, with their official splits and metrics. Each split is a domain here."""
+"""The WILDS sets, with their official splits and metrics. Each split is a domain here."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -30,10 +30,19 @@ POVERTY_FOLDS = {
 }
 #: Eight bands are no photograph, and all of them at full size take 32 GB, so each is averaged over this grid.
 POVERTY_GRID = 7
+#: GlobalWheat has a table a split.
+WHEAT_TABLES = {
+    **{split: f"official_{split}.csv" for split in ("train", "val", "test")},
+    **{f"id_{split}": f"fixed_train_{split}.csv" for split in ("val", "test")},
+}
+
+
+def is_wilds(folder: Path) -> bool:
+    return any(folder.glob("RELEASE_v*.txt"))
 
 
 def read_wilds(folder: Path) -> DomainSet | None:
-    if not any(folder.glob("RELEASE_v*.txt")):
+    if not is_wilds(folder):
         return None
     for name, column, read in READERS:
         if (path := folder / name).is_file():
@@ -41,8 +50,9 @@ def read_wilds(folder: Path) -> DomainSet | None:
                 if column in pd.read_csv(path, nrows=0).columns:
                     return read(path)
     raise InputError(
-        f"{folder} is from WILDS, but holds the table of none of Amazon, Camelyon17, CivilComments, FMoW, "
-        "iWildCam 2.0, PovertyMap and RxRx1. The sets of boxes, code and molecules are not read."
+        f"{folder} is from WILDS, but holds the table of none of Amazon, Camelyon17, CivilComments, DomainNet, FMoW, "
+        "GlobalWheat, iWildCam 2.0, PovertyMap and RxRx1. Py150 and OGB-MolPCBA are not read: no method here "
+        "completes code, or gives a graph many labels."
     )
 
 
@@ -169,6 +179,49 @@ def _band_means(path: Path) -> Array:
         return blocks.mean(axis=(2, 4), dtype=np.float32).ravel()
 
 
+def _wheat(path: Path) -> DomainSet:
+    domains, notes = {}, [TRANSDUCTIVE]
+    for split, name in WHEAT_TABLES.items():
+        if split in ("train", "test") or path.with_name(name).is_file():
+            with parsing(own := path.with_name(name), "a WILDS table"):
+                domains[split] = _wheat_split(own, notes.append)
+    return DomainSet(
+        domains=domains,
+        layout="WILDS GlobalWheat",
+        task="detection",
+        metric="group-box-accuracy",
+        pairs=[("train", "test")],
+        notes=notes,
+    )
+
+
+def _wheat_split(path: Path, note: Callable[[str], None]) -> DomainRows:
+    table, annotations, flat = _table(path, "image_name", "BoxesString", "domain"), [], 0
+    if table.empty:
+        raise ValueError("it has no rows")
+    for line, text in enumerate(table["BoxesString"], 2):
+        try:
+            corners = [] if text == "no_box" else [box.split() for box in text.split(";")]
+            boxes = np.array(corners, dtype=float).reshape(len(corners), 4)
+        except ValueError:
+            raise ValueError(f"line {line:,} has neither no_box nor boxes of four numbers") from None
+        kept = boxes[(boxes[:, 2:] > boxes[:, :2]).all(axis=1)].tolist()
+        annotations.append({"boxes": kept, "labels": ["wheat head"] * len(kept)})
+        flat += len(boxes) - len(kept)
+    if flat:
+        note(f"Left out {flat:,} of the boxes in {path.name}, which have no area.")
+    images = [path.parent / "images" / name for name in table["image_name"]]
+    return DomainRows.of_images(images, annotations, groups=_groups(table["domain"]))
+
+
+def _domainnet(path: Path) -> DomainSet:
+    table = _table(path, "image_path", "domain", "split", "category")
+    parts = {part: (table["split"] == part).to_numpy() for part in ("train", "test")}
+    rows = DomainRows.of_images([path.parent / name for name in table["image_path"]], table["category"], **parts)
+    domains = {str(name): rows.take(own) for name, own in table.groupby("domain").indices.items()}
+    return DomainSet(domains=domains, layout="WILDS DomainNet")
+
+
 #: A set's table, a column that tells it from the others of that name, and its reader.
 READERS: list[tuple[str, str, Callable[[Path], DomainSet]]] = [
     ("metadata.csv", "tumor", _camelyon),
@@ -178,4 +231,6 @@ READERS: list[tuple[str, str, Callable[[Path], DomainSet]]] = [
     ("reviews.csv", "reviewerID", _amazon),
     ("all_data_with_identities.csv", "toxicity", _civil_comments),
     ("dhs_metadata.csv", "wealthpooled", _poverty),
+    ("official_train.csv", "BoxesString", _wheat),
+    ("metadata.csv", "image_path", _domainnet),
 ]
