@@ -3,7 +3,9 @@
 import importlib
 import os
 import pkgutil
+from collections.abc import Iterator
 from functools import cache
+from types import ModuleType
 from typing import Any
 
 from acclimate.core.errors import InputError, ModelFileError
@@ -15,25 +17,32 @@ from acclimate.io.saved import SavedModel, SavedTask
 PACKAGES = ("acclimate.shallow", "acclimate.selection", "acclimate.deep.methods")
 
 
+def _modules(*packages: str) -> Iterator[ModuleType]:
+    """Each is imported only when it is reached."""
+    for package in packages:
+        for module in pkgutil.iter_modules(importlib.import_module(package).__path__, f"{package}."):
+            yield importlib.import_module(module.name)
+
+
+def _model_modules() -> Iterator[ModuleType]:
+    """Wherever a saved estimator or one of its records may be defined, the likeliest first."""
+    yield importlib.import_module("acclimate.auto.estimators")
+    yield from _modules(*PACKAGES, "acclimate.auto")
+
+
+def _estimators_in(modules: Iterator[ModuleType]) -> Iterator[type[Estimator]]:
+    values = (value for module in modules for value in vars(module).values())
+    return (each for each in values if isinstance(each, type) and issubclass(each, Estimator) and "facts" in vars(each))
+
+
 @cache
-def _estimators_in(*packages: str) -> dict[str, type[Estimator]]:
-    modules = (
-        importlib.import_module(module.name)
-        for package in packages
-        for module in pkgutil.iter_modules(importlib.import_module(package).__path__, f"{package}.")
-    )
-    found = {
-        value.__name__: value
-        for module in modules
-        for value in vars(module).values()
-        if isinstance(value, type) and issubclass(value, Estimator) and "facts" in vars(value)
-    }
-    return dict(sorted(found.items(), key=lambda item: item[0].lower()))
+def _methods() -> list[type[Estimator]]:
+    return sorted(_estimators_in(_modules(*PACKAGES)), key=lambda method: method.__name__.lower())
 
 
 def methods() -> dict[str, type[Estimator]]:
     """Each method's class by its name. A class's `facts` say what it is for."""
-    return dict(_estimators_in(*PACKAGES))
+    return {method.__name__: method for method in _methods()}
 
 
 def method_named(name: str) -> type[Estimator]:
@@ -45,8 +54,7 @@ def method_named(name: str) -> type[Estimator]:
 
 def load(path: str | os.PathLike[str], *, trust: bool = False) -> Any:
     """Open a model file. No code from it runs, unless it holds its author's own estimator and you `trust` it."""
-    estimators = _estimators_in(*PACKAGES, "acclimate.auto")
-    saved = read_model(path, trust=trust)
+    saved = read_model(path, trust=trust, modules=_model_modules())
     if isinstance(saved, SavedTask):
         tasks = importlib.import_module("acclimate.tasks")
         if saved.method not in tasks.__all__ or not hasattr(method := getattr(tasks, saved.method), "from_saved"):
@@ -54,11 +62,12 @@ def load(path: str | os.PathLike[str], *, trust: bool = False) -> Any:
         return method.from_saved(saved)
     if not (isinstance(saved, SavedModel) and isinstance(saved.predictor, Predictor)):
         raise damaged(path, "it holds no predictor")
-    if saved.method not in estimators:
+    estimator = next((each for each in _estimators_in(_model_modules()) if each.__name__ == saved.method), None)
+    if estimator is None:
         raise _too_new(saved.method)
     try:
-        saved.predictor.outputs(saved.predictor.encoder.blank_row())
-        return estimators[saved.method].from_saved(saved)
+        saved.predictor.try_out()
+        return estimator.from_saved(saved)
     except Exception as error:
         raise damaged(path, f"its parts do not fit together: {error}") from error
 

@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -21,6 +22,8 @@ def test_help_imports_nothing_heavy():
 
 def test_version(run):
     assert run("--version").stdout == f"acclimate {acclimate.__version__}\n"
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text("utf-8"))["project"]
+    assert acclimate.__version__ == project["version"]
 
 
 def test_every_option_is_documented():

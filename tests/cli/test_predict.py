@@ -1,10 +1,13 @@
 import json
+import subprocess
+import sys
 import tracemalloc
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from lightgbm import LGBMClassifier
 
 import acclimate
 
@@ -77,6 +80,31 @@ def test_arrays(fit, predict, cells):
     np.save("narrow.npy", X[:, :2])
     assert "has 2 columns, but the model needs 3" in predict("narrow.npy", status=2).stderr
     assert "holds no labels" in fit(source="target.npy", target="target.npy", status=2).stderr
+
+
+def test_plain_predictions_need_no_scikit_learn_and_are_the_same_without(files, tables, predict):
+    rows = tables[0][["level", "region"]]
+    acclimate.NoAdaptation(LGBMClassifier(min_child_samples=5, verbose=-1)).fit(rows, tables[0]["outcome"]).save(
+        "model"
+    )
+    predict("target.csv", model="model")
+    command = [
+        sys.executable,
+        "-X",
+        "importtime",
+        "-m",
+        "acclimate",
+        "predict",
+        "model",
+        "target.csv",
+        "--out",
+        "a.csv",
+    ]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    imported = {line.split("|")[-1].strip() for line in result.stderr.splitlines()}
+    assert "pandas" in imported
+    assert not imported & {"sklearn", "lightgbm", "scipy.stats"}
+    assert Path("a.csv").read_bytes() == Path("more.csv").read_bytes()
 
 
 def test_memory_does_not_grow_with_the_file(saved, predict, monkeypatch):

@@ -14,7 +14,7 @@ from acclimate.core.streams import borrowed_threads, read_ahead, streamed
 @pytest.fixture
 def two_threads(monkeypatch):
     monkeypatch.setattr("acclimate.core.streams.cpu_count", lambda: 2)
-    monkeypatch.setattr("acclimate.core.streams.threadpool_info", list)
+    monkeypatch.setattr("acclimate.core.streams.product_threads", lambda: None)
 
 
 @pytest.mark.parametrize("threads", [0, 1, 3])

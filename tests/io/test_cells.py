@@ -99,7 +99,7 @@ def streamed(path, text, schema):
 def test_a_late_row_settles_the_first_block(tmp_path, small_blocks):
     text = "x;day\n" + "1.234;01/02/2024\n" * 170 + "0,5;13/02/2024\n"
     first, *rest = streamed(tmp_path / "rows.csv", text, {"x": ("number", ()), "day": ("date", ())})
-    assert len(rest) == 3
+    assert len(rest) == 2
     assert first.iloc[0].tolist() == [1234, pd.Timestamp(2024, 2, 1)]
 
 

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 import acclimate
+from acclimate.catalogue import _model_modules
 from acclimate.core.records import RECORD_TYPES
 from acclimate.io.model_file import FORMAT_VERSION
 
@@ -29,7 +30,7 @@ def test_a_saved_model_opens_whole_and_predicts_the_same(path):
 
 def test_every_version_and_every_kind_of_record_is_among_them():
     assert {path.parent.name for path in FILES} == {f"format-{version + 1}" for version in range(FORMAT_VERSION)}
-    acclimate.load(FILES[0])  # Registers every record.
+    list(_model_modules())  # Registers every record.
     tags = {
         record["tag"]
         for path in FILES + TASK_FILES

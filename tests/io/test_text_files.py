@@ -81,6 +81,21 @@ def test_skipped_lines_are_named(read):
     assert "line 7: totals" in source.notes
 
 
+@pytest.mark.parametrize("rows", [99, 100, 101])
+def test_totals_are_skipped_wherever_a_block_ends(read, small_blocks, rows):
+    source, _ = read("kind,n\n" + "a,1\n" * rows + f"Total,{rows}\n\nMade by the ward\n")
+    assert source.X["n"].tolist() == [1] * rows
+
+
+@pytest.mark.parametrize("chunk", [1, 9, 40])
+def test_records_do_not_depend_on_how_much_is_read_at_once(tmp_path, monkeypatch, chunk):
+    monkeypatch.setattr("acclimate.io.text.CHUNK", chunk)
+    (tmp_path / "rows.csv").write_text("Title\nn,note\n" + '1,a\n2,"b\n\nc"\n,\n3\n' * 3)
+    (block,) = open_data(tmp_path / "rows.csv", Reading(separator=",")).blocks()
+    assert block.csv_lines() == ["1,a", '2,"b\n\nc"', "3,"] * 3
+    assert block.lines.tolist() == [3, 4, 8, 9, 10, 14, 15, 16, 20]
+
+
 def test_rows_of_data_are_not_taken_for_totals_or_units(read):
     with pytest.raises(InputError, match="line 2: column 'a' should hold numbers"):
         read("name,a,b\nBo,absent,absent\nAl,1,2\nCy,3,4\nDi,5,6\n")

@@ -33,6 +33,12 @@ def test_a_cell_is_treated_the_same_beside_a_formula(cells):
     assert written(*cells) == written(*cells, "=x")[:-1]
 
 
+def test_each_formula_is_found_among_many_lines(monkeypatch):
+    monkeypatch.setattr("acclimate.io.csv_lines.SCREENED_CHARACTERS", 50)
+    lines = ["-1.5,é,-2e-3", "-1,=a", "7,-2", "-1-1,é", "x,-"] * 40
+    assert defused(lines) == ["-1.5,é,-2e-3", "-1,'=a", "7,-2", "'-1-1,é", "x,-"] * 40
+
+
 def write(folder, text, **options):
     with writing_results(folder, ["a", "b"], **options) as results:
         for name in "ab":

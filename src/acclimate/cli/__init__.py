@@ -1,5 +1,6 @@
 """The command line."""
 
+import gc
 import io
 import signal
 import sys
@@ -20,4 +21,9 @@ def main() -> None:
         warnings.simplefilter("ignore")
         warnings.filterwarnings("default", "The cache ")
         warnings.formatwarning = lambda message, *_, **__: f"{message}\n"
-    app(prog_name="acclimate")
+    # Full collections, while libraries are imported and again at the exit, cost half a second and free next to nothing.
+    gc.set_threshold(*gc.get_threshold()[:2], 1000)
+    try:
+        app(prog_name="acclimate")
+    finally:
+        gc.freeze()

@@ -19,9 +19,9 @@ from acclimate.cli.method_settings import IN_PYTHON_ONLY, apply_settings, named_
 from acclimate.cli.terminal import Findings, table_lines
 from acclimate.core.cluster import on_cluster
 from acclimate.core.errors import InputError, listed
-from acclimate.core.types import Task
-from acclimate.datasets.domain_set import DomainSet
+from acclimate.datasets.domain_set import DomainSet, SetTask
 from acclimate.datasets.layouts import read_domain_set
+from acclimate.tasks.names import task_of
 
 #: Here a method reads its own rows, so it can have its own encoder. Its seed is the run's.
 BARRED = ({*IN_PYTHON_ONLY} - {"encoder", "fine_tune"}) | {"random_state"}
@@ -57,7 +57,7 @@ def bench_into(
     return Findings(list(_lines(results, data, out)), results.data())
 
 
-def _models(methods: Sequence[str], settings: Sequence[str], task: Task) -> list[Any]:
+def _models(methods: Sequence[str], settings: Sequence[str], task: SetTask) -> list[Any]:
     shared = {name.replace("-", "_"): text for name, text in named_values(settings, "--set", "NAME=VALUE").items()}
     models = []
     for text in methods:
@@ -66,7 +66,8 @@ def _models(methods: Sequence[str], settings: Sequence[str], task: Task) -> list
         models.append(model := new_model(call[1], task))
         applying = [f"{name}={value}" for name, value in shared.items() if name in model.get_params(deep=False)]
         own = NEXT_SETTING.split(call[2].strip(" ,")) if (call[2] or "").strip() else []
-        apply_settings(model, [*applying, *own], list(BARRED))
+        # A task's network is given by name.
+        apply_settings(model, [*applying, *own], BARRED - {"network"} if task_of(type(model).__name__) else BARRED)
     if unused := [name for name in shared if not any(name in model.get_params(deep=False) for model in models)]:
         raise InputError(f"--set names {listed(unused)}, which none of the methods takes.")
     return models

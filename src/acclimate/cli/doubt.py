@@ -1,4 +1,7 @@
-"""What says how far to trust each prediction: further columns, and the answer "unknown"."""
+"""What says how far to trust each prediction: further columns, and the answer "unknown".
+
+Plain predictions import this too, so whatever would bring scikit-learn with it is imported where it is used.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -6,12 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from acclimate.auto.doubt import prediction_sets
 from acclimate.core.errors import InputError
 from acclimate.core.types import Array, Rows
 from acclimate.io.predictions import Predicted
 from acclimate.io.table import Block, distinct
-from acclimate.shallow.open_set import LIKELIER
 
 #: Between the classes of a set.
 SEPARATOR = " | "
@@ -49,6 +50,8 @@ class Doubt:
         columns = self._columns(model, rows, outputs)
         if getattr(model, "unknown", None) is None:
             return Predicted(block, outputs, columns)
+        from acclimate.shallow.open_set import LIKELIER
+
         chances = model.unknown_probability(rows)
         columns["unknown_probability"] = [f"{chance:.6f}" for chance in chances.tolist()]
         return Predicted(block, outputs, columns, chances > LIKELIER, model.unknown)
@@ -62,6 +65,8 @@ class Doubt:
                 ends = outputs[:, 0] + sign * model.threshold(self.coverage)
                 columns[name] = [f"{end:.10g}" for end in ends.tolist()]
         elif self.coverage:
+            from acclimate.auto.doubt import prediction_sets
+
             order = np.argsort(-outputs, axis=1, kind="stable")
             sizes = prediction_sets(outputs, model.threshold(self.coverage)).sum(axis=1)
             classes = model.classes_.astype(str)

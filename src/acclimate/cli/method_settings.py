@@ -1,7 +1,7 @@
 """The method that --method and --set describe."""
 
 import ast
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -29,7 +29,7 @@ def chosen_method(name: str | None, settings: Sequence[str]) -> Any:
     return method
 
 
-def apply_settings(method: Any, settings: Sequence[str], barred: Sequence[str]) -> None:
+def apply_settings(method: Any, settings: Sequence[str], barred: Collection[str]) -> None:
     known = [setting for setting in method.get_params(deep=False) if setting not in barred]
     for setting, text in named_values(settings, "--set", "NAME=VALUE").items():
         if (setting := setting.replace("-", "_")) not in known:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +17,6 @@ from acclimate.core.streams import read_ahead
 from acclimate.core.types import ColumnKind
 from acclimate.encode.encoders import TableEncoder
 from acclimate.encode.unreadable import unreadable_names, unreadable_sentence
-from acclimate.estimator import Estimator
 from acclimate.io.domains import stream_rows
 from acclimate.io.files import ARRAYS, PARQUET, UNREAD, WORKBOOKS, DataFile, has_column, notes_on, open_data
 from acclimate.io.predictions import Predicted, write_predictions
@@ -36,8 +36,8 @@ def predict_into(
     doubt: Doubt,
     trust: bool,
 ) -> Findings:
-    model, model_path = open_model(model_path, trust=trust)
-    if not isinstance(model, Estimator):
+    model, model_path = open_model(model_path, trust=trust, only_outputs=doubt == Doubt())
+    if not hasattr(model, "predictor_"):
         from acclimate.cli.task_job import predict_task_into, refuse_unused
 
         refuse_unused(model.facts.tasks[0], {"--target": target, "--index": index_column}, doubt)
@@ -85,7 +85,7 @@ def predict_into(
     return Findings(lines, {"rows": rows, "out": str(out), "notes": notes})
 
 
-def _index_column(model: Estimator, file: DataFile, given: str | None) -> dict[str, ColumnKind]:
+def _index_column(model: Any, file: DataFile, given: str | None) -> dict[str, ColumnKind]:
     """The column that places each row, with its kind, if the model has a use for one and the file has it."""
     if given and not has_column(file, given):
         raise InputError(f"--index names {given!r}, which {file.path} lacks.")
@@ -101,7 +101,7 @@ def _index_column(model: Estimator, file: DataFile, given: str | None) -> dict[s
     return {}
 
 
-def _domain_column(model: Estimator, file: DataFile) -> str | None:
+def _domain_column(model: Any, file: DataFile) -> str | None:
     """The column that named the targets in fitting, if this file has it too."""
     column = getattr(model, "domain_column_", None)
     return column if has_column(file, column) else None

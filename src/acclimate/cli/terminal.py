@@ -59,8 +59,8 @@ def working() -> Iterator[None]:
         _stop(f"{error.filename}: {error.strerror}." if error.filename else f"{error}.")
     except MemoryError:
         _stop("There is not enough memory. Fit on a sample of the rows: predict then takes a file of any size.")
-    except KeyboardInterrupt:
-        _print(["Stopped."], sys.stderr)
+    except KeyboardInterrupt as stop:
+        _print(["Stopped.", *getattr(stop, "__notes__", ())], sys.stderr)
         raise Exit(130) from None
 
 

@@ -40,7 +40,7 @@ def check_rows(X: Any, name: str) -> Rows:
     if _holds_cells(X):
         X = lone_column(list(X), X.name if isinstance(X, pd.Series) and isinstance(X.name, str) else LONE_COLUMN)
     if isinstance(X, pd.DataFrame):
-        rows = X.set_axis([str(column) for column in X.columns], axis=1)
+        rows = X.set_axis(pd.Index(map(str, X.columns), dtype=object), axis=1)
         if rows.columns.has_duplicates:
             raise InputError(f"{name} repeats the column name {listed(list(rows.columns[rows.columns.duplicated()]))}.")
     else:

@@ -29,6 +29,11 @@ def _libraries() -> ThreadpoolController:
     return ThreadpoolController()
 
 
+def product_threads() -> int | None:
+    """How many threads the matrix libraries may use now, if that is known."""
+    return max((library["num_threads"] for library in _libraries().select(user_api="blas").info()), default=None)
+
+
 def single_threaded_products() -> AbstractContextManager[object]:
     return _libraries().limit(limits=1, user_api="blas")
 

@@ -4,6 +4,7 @@ A fitted model predicts by running steps and is saved by writing them down, so t
 each row on its own, never changes its input, and keeps the input's float type.
 """
 
+import sys
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any
@@ -250,7 +251,8 @@ class Trees(Step):
         return _like(np.hstack([1 - output, output]) if self.binary else output, X)
 
     def _outputs(self, X: Matrix) -> Array:
-        is_block = not sparse.issparse(X) and len(X) >= FOREST_ROWS
+        # LightGBM brings scikit-learn with it, and importing that takes longer than any few rows do.
+        is_block = not sparse.issparse(X) and len(X) >= (FOREST_ROWS if "sklearn" in sys.modules else 1)
         if is_block and (forest := self._forest) and not np.isnan(X.min()):
             links: dict[str, Callable[[Array], Array]] = {"binary": special.expit, "multiclass": Softmax()}
             return links.get(forest.objective, IDENTITY)(forest.scores(X))

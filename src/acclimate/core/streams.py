@@ -10,9 +10,8 @@ from threading import Lock
 from typing import TypeVar
 
 from joblib import cpu_count
-from threadpoolctl import threadpool_info
 
-from acclimate.core.parallel import single_threaded_products
+from acclimate.core.parallel import product_threads, single_threaded_products
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -55,8 +54,7 @@ def borrowed_threads(wanted: bool) -> Iterator[int]:
         yield 0
         return
     try:
-        allowed = [library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"]
-        threads = min(max(allowed, default=MOST_THREADS), cpu_count(), MOST_THREADS)
+        threads = min(product_threads() or MOST_THREADS, cpu_count(), MOST_THREADS)
         with single_threaded_products():
             yield threads if threads > 1 else 0
     finally:

@@ -62,16 +62,19 @@ def as_levels(column: pd.Series, like: Collection[str] = ()) -> tuple[Array, lis
 
     A flag is spelled as in the known levels, `like`: true and false, or 1 and 0.
     """
+    # Given the Series itself, pandas would also build an Index, which takes longer than a small block's work.
+    cells = column.to_numpy() if column.dtype == object else column.array
     try:
-        codes, values = pd.factorize(column)
+        codes, values = pd.factorize(cells)
     except TypeError:
         codes, values = pd.factorize(column.map(str, na_action="ignore"))
     spellings = [_spelling(value) for value in values.tolist()]
     for own, other in (_FLAGS, _FLAGS[::-1]):
         if 0 < len(like) <= 2 and set(like) <= set(own):
             spellings = [own[other.index(text)] if text in other else text for text in spellings]
-    merged, levels = pd.factorize(np.array(spellings, dtype=object))
-    return np.append(merged, -1)[codes], list(levels)
+    levels: dict[str, int] = {}
+    merged = [levels.setdefault(text, len(levels)) for text in spellings]
+    return np.array([*merged, -1])[codes], list(levels)
 
 
 def _spelling(value: object) -> str:

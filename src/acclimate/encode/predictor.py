@@ -47,6 +47,10 @@ class Predictor:
         first, given = IDENTITY.then(*before), last.given
         return _in_blocks(encoder, step, X, width, lambda encoded, rows: given(first(encoded), values[rows]))
 
+    def try_out(self) -> None:
+        """Fails if the parts do not fit together."""
+        self.outputs(self.encoder.blank_row())
+
     def through(self, step: Step, X: Rows) -> Array:
         """The outputs of another step from the encoded target rows."""
         width = step(self.encoder(self.encoder.blank_row()).astype(np.float64)).shape[1]
@@ -65,7 +69,7 @@ def _in_blocks(
 ) -> Array:
     """`run` takes the step's place where the rows' positions are needed."""
     size = min(BLOCK_ROWS, BLOCK_CELLS // max(encoder.dense_width, 1) + 1)
-    blocks = -(-X.shape[0] // size)
+    blocks = round(X.shape[0] / size) or min(X.shape[0], 1)
     out = np.empty((X.shape[0], width))
     lost = np.zeros(len(out), dtype=bool)
 

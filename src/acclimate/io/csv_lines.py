@@ -7,9 +7,13 @@ from types import SimpleNamespace
 
 import numpy as np
 
+from acclimate.core.types import Array
 from acclimate.io.text import MAX_LINE
 
 csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
+
+#: Lines are screened in runs of about this many characters, which stay in the processor's cache.
+SCREENED_CHARACTERS = 2**18
 
 _FORMULA = re.compile(r"\s*(?:[=@]|[+-](?![$€£¥]?[\d.,\s]*(?:[eE][+-]?\d+)?[%$€£¥]?\Z|-\Z))")
 #: Finds every line that has a formula, and passes over plain negative numbers, quoted or not.
@@ -30,25 +34,37 @@ def join_rows(rows: Iterable[Iterable[object]], separator: str = ",") -> list[st
 
 def defused(lines: list[str]) -> list[str]:
     """Put an apostrophe before each cell that a spreadsheet would take for a formula."""
+    safe = list(lines)
+    step = 1 + SCREENED_CHARACTERS * len(lines) // (1 + sum(map(len, lines)))
+    for start in range(0, len(lines), step):
+        for at in _oddly_signed(lines[start : start + step]):
+            if _SUSPECT.search(line := lines[start + at]):
+                cells = next(split_rows([line]))
+                safe[start + at] = join_rows([["'" + cell if _FORMULA.match(cell) else cell for cell in cells]])[0]
+    return safe
 
-    def defuse(line: str) -> str:
-        cells = next(split_rows([line]))
-        return join_rows([["'" + cell if _FORMULA.match(cell) else cell for cell in cells]])[0]
 
-    return [defuse(line) if _SUSPECT.search(line) else line for line in lines] if _may_hold_formula(lines) else lines
+def _oddly_signed(lines: list[str]) -> list[int]:
+    """The positions of the lines in which a cell may start with a sign, and be more than a bare number.
+
+    Each kind of character is one long integer, with a bit for each place in the text. A shift moves on by a place, and
+    adding a bit to the start of a run of digits carries it to the place after that run.
+    """
+    letters = np.frombuffer(",".join(["", *lines, ""]).encode("ascii", "replace"), np.uint8)
+    commas = _bits(letters == ord(","))
+    signs = _bits((letters == ord("-")) | (letters == ord("+")))
+    others = _bits((letters == ord("=")) | (letters == ord("@")))
+    numerals = _bits((letters - ord("0") < 10) | (letters == ord(".")))
+    # Spaces and quotes; and whatever is not ASCII, which has become a question mark and may be a space.
+    padding = _bits((letters <= ord('"')) | (letters == ord("?")))
+    after_numbers = (numerals + ((signs & commas << 1) << 1)) & ~numerals
+    odd = (after_numbers & ~commas) | (others & commas << 1) | ((signs | others) & padding << 1)
+    if not odd:
+        return []
+    marks = np.unpackbits(np.frombuffer(odd.to_bytes(len(letters) // 8 + 1, "little"), np.uint8), bitorder="little")
+    starts = np.cumsum([0, *(len(line) + 1 for line in lines[:-1])])
+    return np.flatnonzero(np.maximum.reduceat(marks, starts)).tolist()
 
 
-def _may_hold_formula(lines: list[str]) -> bool:
-    """Clears, all at once, lines in which only bare negative numbers start with a sign."""
-    text = bytearray(",".join(["", *lines, ""]).encode(errors="replace"))
-    letters = np.frombuffer(text, np.uint8)
-    for sign in filter(text.__contains__, b"=@+-"):
-        places = np.flatnonzero(letters == sign)
-        before = letters[places - 1]
-        starts = places[before == ord(",")]
-        if ((before <= ord('"')) | (before > 127)).any() or (len(starts) and sign in b"=@"):
-            return True
-        letters[starts] = 0
-    # With the signs that start a cell marked and all digits dropped, a comma must follow each mark.
-    rest = np.frombuffer(text.translate(None, b"0123456789."), np.uint8)
-    return bool((rest[np.flatnonzero(rest == 0) + 1] != ord(",")).any())
+def _bits(mask: Array) -> int:
+    return int.from_bytes(np.packbits(mask, bitorder="little").tobytes(), "little")

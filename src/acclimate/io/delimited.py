@@ -3,11 +3,11 @@
 import csv
 import io
 import re
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import islice
+from itertools import islice, repeat
 from pathlib import Path
 from statistics import mode
 from typing import Self
@@ -22,13 +22,14 @@ from acclimate.io.csv_lines import join_rows, split_rows
 from acclimate.io.layout import HEAD_ROWS, extent, find_layout, without_footer
 from acclimate.io.notation import GAP_WORDS, is_value
 from acclimate.io.table import Block, Reading, Table, unnamed
-from acclimate.io.text import MAX_LINE, chunks, encoding_of, lines_of, says_nothing
+from acclimate.io.text import MAX_LINE, chunks, encoding_of, line_runs, lines_of, says_nothing
 
 #: The separator of a file with one column: a character that nobody types.
 NO_SEPARATOR = "\x1f"
 SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "none": NO_SEPARATOR}
 HEAD_CELLS = 100_000
-BLOCK_CHARACTERS, BLOCK_ROWS = 2**23, 2**16
+#: pandas goes through a block once for each column, so it is quickest while the block stays in the processor's cache.
+BLOCK_CHARACTERS, BLOCK_ROWS = 2**22, 2**16
 
 
 @dataclass
@@ -106,27 +107,50 @@ class TextTable(Table):
         return without_footer(self, self._blocks())
 
     def _blocks(self) -> Iterator[Block]:
+        """The last one is never short, so that what ends the table can be told from the rows above it."""
+        records: list[str] = []
+        numbers: list[int] = []
+        size = 0
+        for run, run_numbers in self._record_runs():
+            records += run
+            numbers += run_numbers
+            size += sum(map(len, run))
+            while size > BLOCK_CHARACTERS or len(records) > BLOCK_ROWS:
+                ends = np.cumsum(np.fromiter(map(len, records), int, min(len(records), BLOCK_ROWS)))
+                count = min(max(int(ends.searchsorted(BLOCK_CHARACTERS, "right")), HEAD_ROWS) + 1, BLOCK_ROWS)
+                if len(records) < count + min(count, HEAD_ROWS):
+                    break
+                yield TextBlock(records[:count], np.fromiter(numbers, int, count), self.separator)
+                records, numbers, size = records[count:], numbers[count:], size - ends[count - 1]
+        if records:
+            yield TextBlock(records, np.array(numbers), self.separator)
+
+    def _record_runs(self) -> Iterator[tuple[list[str], Sequence[int]]]:
+        """Regular records, with the lines that they start on. Most runs of lines are such records as they stand."""
         separator, width = self.separator, len(self.header)
         cell = rf'(?:"[^"]*+(?:""[^"]*+)*+"|[^"{re.escape(separator)}]*+)'
         well_quoted = re.compile(rf"{cell}(?:{re.escape(separator)}{cell}){{{width - 1}}}").fullmatch
         filler = f'{separator} \t"\xa0\x1a'
         lines = _Lines(self.path, self.encoding, separator)
-        records: list[str] = []
-        numbers: list[int] = []
-        size = 0
-        for number, line in islice(lines, self.start - 1, None):
-            if not line.strip(filler):
+        lines.skip_to(self.start)
+        while run := lines.ahead():
+            irregular = [
+                separator == " " or not (well_quoted(line) if '"' in line else line.count(separator) == width - 1)
+                for line in run
+            ]
+            first = lines.number + 1
+            if not any(irregular) and all(map(str.strip, run, repeat(filler))):
+                lines.skip_to(first + len(run))
+                yield run, range(first, first + len(run))
                 continue
-            if not (well_quoted(line) if '"' in line else line.count(separator) == width - 1) or separator == " ":
-                line = self._regular(number, lines.cells(number, line, width))
-            records.append(line)
-            numbers.append(number)
-            size += len(line)
-            if (size > BLOCK_CHARACTERS and len(records) > HEAD_ROWS) or len(records) == BLOCK_ROWS:
-                yield TextBlock(records, np.array(numbers), separator)
-                records, numbers, size = [], [], 0
-        if records:
-            yield TextBlock(records, np.array(numbers), separator)
+            records = {}
+            for number, line in lines:
+                if line.strip(filler):
+                    is_irregular = irregular[number - first]
+                    records[number] = self._regular(number, lines.cells(number, line, width)) if is_irregular else line
+                if lines.number + 1 >= first + len(run):
+                    break
+            yield list(records.values()), list(records)
 
     def _regular(self, number: int, cells: list[str]) -> str:
         width = len(self.header)
@@ -145,26 +169,44 @@ class _Lines:
 
     def __init__(self, path: Path, encoding: str, separator: str) -> None:
         self.path, self.separator = path, separator
-        self.unread = enumerate(lines_of(path, encoding), 1)
         self.widest = 0
-        self.put_back: list[tuple[int, str]] = []
+        #: Of the last line that was taken.
+        self.number = 0
+        self._runs = line_runs(path, encoding)
+        self._unread: deque[str] = deque()
 
     def __iter__(self) -> Iterator[tuple[int, str]]:
-        while numbered := self.put_back.pop() if self.put_back else next(self.unread, None):
-            yield numbered
+        while self._has_more():
+            self.number += 1
+            yield self.number, self._unread.popleft()
+
+    def ahead(self) -> list[str]:
+        """Some of the next lines, without taking them. At the end of the file there are none."""
+        return list(self._unread) if self._has_more() else []
+
+    def skip_to(self, number: int) -> None:
+        while self.number + 1 < number and self._has_more():
+            count = min(number - self.number - 1, len(self._unread))
+            self._unread = deque(islice(self._unread, count, None))
+            self.number += count
+
+    def _has_more(self) -> bool:
+        if not self._unread:
+            self._unread.extend(next(self._runs, ()))
+        return bool(self._unread)
 
     def cells(self, number: int, line: str, width: int | None = None) -> list[str]:
         """The cells of the record that starts with this line."""
-        taken: list[tuple[int, str]] = []
+        taken: list[str] = []
         line = line.strip() if self.separator == " " else line
 
         def record_lines() -> Iterator[str]:
             yield re.sub(rf'" +(?={re.escape(self.separator)}|$)', '"', line) + "\n"
             size = 0
-            for numbered in self:
-                taken.append(numbered)
-                yield numbered[1] + "\n"
-                if (size := size + len(numbered[1]) + 1) > MAX_LINE:
+            for _, text in self:
+                taken.append(text)
+                yield text + "\n"
+                if (size := size + len(text) + 1) > MAX_LINE:
                     return
 
         try:
@@ -173,7 +215,7 @@ class _Lines:
             cells = None
         # Where nothing needs quoting, a quotation mark is often just part of a sentence.
         plain = line.split(self.separator)
-        are_rows = {text.count("\t") + 1 for _, text in taken} == {len(plain)} and len(plain) >= (width or self.widest)
+        are_rows = {text.count("\t") + 1 for text in taken} == {len(plain)} and len(plain) >= (width or self.widest)
         if cells is not None and not (self.separator == "\t" and len(plain) > 1 and are_rows):
             self.widest = max(self.widest, len(cells))
             return cells
@@ -182,12 +224,14 @@ class _Lines:
                 f"{self.path}, line {number}: a quotation mark opens a cell and does not close it. "
                 "Inside a quoted cell, write each quotation mark twice."
             )
-        self.put_back += reversed(taken)
+        self._unread.extendleft(reversed(taken))
+        self.number -= len(taken)
         return plain
 
     def filled_width(self, least: int, most: int, start: int) -> int:
         """How far the rows of at most `most` cells are filled, from line `start` on."""
-        for number, line in islice(self, start - 1, None):
+        self.skip_to(start)
+        for number, line in self:
             if '"' in line or not line.endswith(self.separator * (most - least)):
                 cells = self.cells(number, line)
                 least = max(least, extent(cells) if len(cells) <= most else 0)

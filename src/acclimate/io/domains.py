@@ -290,7 +290,7 @@ def stream_rows(
     wanted = {name: Wanted(position, *schema[name]) for name, position in found.items()}
     parser = Parser(file, wanted, reading, [first], fitted=True)
     for block in chain([first], blocks):
-        rows = parser.frame([block])
+        rows = parser.coded_frame(block)
         values = {name: (rows[name] if name in features else rows.pop(name)).to_numpy() for name in aside}
         yield block, rows, values
 

@@ -5,7 +5,9 @@ import json
 import os
 import zipfile
 import zlib
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import safetensors
@@ -53,11 +55,24 @@ def write_model(path: Path, content: Any) -> None:
             archive.writestr(zipfile.ZipInfo(name), part, compression, compresslevel=1)
 
 
-def read_model(path: str | os.PathLike[str], *, trust: bool = False) -> Any:
+def read_model(
+    path: str | os.PathLike[str],
+    *,
+    trust: bool = False,
+    modules: Iterable[ModuleType] = (),
+    attributes: Collection[str] | None = None,
+) -> Any:
+    """`modules` may define further records. If `attributes` are named, an estimator's others are left unopened."""
     with Path(path).open("rb") as file:
         try:
             with zipfile.ZipFile(file) as archive:
-                return _read(archive, os.fstat(file.fileno()).st_size, trust)
+                read = _reader(archive, os.fstat(file.fileno()).st_size)
+                model, arrays = json.loads(read("model.json")), safetensors.numpy.load(read("arrays.safetensors"))
+                root = model["records"][model["root"]["record"]]["fields"]
+                if attributes is not None and "attributes" in root:
+                    stored = root["attributes"]["dict"]
+                    root["attributes"]["dict"] = {name: stored[name] for name in attributes if name in stored}
+                return Unpacker(model["records"], arrays, read, modules, trust=trust).unpack(model["root"])
         except ModelFileError:
             raise
         except (*_DAMAGE, OSError) as error:
@@ -68,7 +83,8 @@ def damaged(path: str | os.PathLike[str], cause: object) -> ModelFileError:
     return ModelFileError(f"{os.fspath(path)} is damaged or is not an acclimate model file ({cause}).")
 
 
-def _read(archive: zipfile.ZipFile, file_bytes: int, trust: bool) -> Any:
+def _reader(archive: zipfile.ZipFile, file_bytes: int) -> Callable[[str], bytes]:
+    """Checks the manifest, and gives a function that reads a part and checks that."""
     if sum(entry.file_size for entry in archive.infolist()) > min(MAX_UNPACKED_BYTES, MAX_EXPANSION * file_bytes):
         raise ValueError("it unpacks to an implausible size")
     manifest = json.loads(archive.read("manifest.json"))
@@ -86,6 +102,4 @@ def _read(archive: zipfile.ZipFile, file_bytes: int, trust: bool) -> Any:
             raise ValueError(f"{name} was altered after saving")
         return part
 
-    model = json.loads(read("model.json"))
-    arrays = safetensors.numpy.load(read("arrays.safetensors"))
-    return Unpacker(model["records"], arrays, read, trust=trust).unpack(model["root"])
+    return read

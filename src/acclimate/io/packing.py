@@ -4,7 +4,7 @@ import math
 import pickle
 import types
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, fields
 from functools import cache
 from typing import Any
@@ -71,15 +71,21 @@ def _pickled(model: Any) -> bytes:
 
 
 class Unpacker:
-    """Rebuilds values. A record can refer only to earlier ones, and each field must have its declared type."""
+    """Rebuilds values, and the records that they refer to. Each field must have its declared type."""
 
     def __init__(
-        self, records: list[dict[str, Any]], arrays: dict[str, Array], read: Callable[[str], bytes], *, trust: bool
+        self,
+        records: list[dict[str, Any]],
+        arrays: dict[str, Array],
+        read: Callable[[str], bytes],
+        modules: Iterable[types.ModuleType],
+        *,
+        trust: bool,
     ) -> None:
-        self._arrays, self._read, self._trust = arrays, read, trust
-        self._records: list[Any] = []
-        for stored in records:
-            self._records.append(self._build(stored["tag"], stored["fields"]))
+        """`modules` imports one more at each step, and is gone through only as far as unknown tags need."""
+        self._arrays, self._read, self._modules, self._trust = arrays, read, iter(modules), trust
+        self._stored = records
+        self._built: dict[int, Any] = {}
 
     def unpack(self, value: Any) -> Any:
         match value:
@@ -92,7 +98,9 @@ class Unpacker:
             case {"array": str(name)}:
                 return self._arrays[name]
             case {"record": int(position)}:
-                return self._records[position]
+                if position not in self._built:
+                    self._built[position] = self._build(self._stored[position]["tag"], self._stored[position]["fields"])
+                return self._built[position]
             case {"text": str(name)}:
                 return self._read(name).decode()
             case {"pickle": str(name)}:
@@ -107,7 +115,7 @@ class Unpacker:
         return value
 
     def _build(self, tag: str, stored: dict[str, Any]) -> Any:
-        if tag not in RECORD_TYPES:
+        if tag not in RECORD_TYPES and not any(tag in RECORD_TYPES for _ in self._modules):
             raise ModelFileError(f"The model has a part, {tag!r}, that this release does not know. Upgrade acclimate.")
         values = {name: self.unpack(value) for name, value in stored.items()}
         for name, value in values.items():

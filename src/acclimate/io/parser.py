@@ -64,6 +64,7 @@ class Parser:
             position: commonest_unit(list(islice(filterfalse(notation.is_gap, _texts(cells)), 9)))
             for position, cells in sample.items()
         }
+        self._gaps = {"", "?", *reading.missing}
         self._gap_numbers = pd.to_numeric(list(reading.missing), errors="coerce").tolist()
 
     def frame(self, blocks: Sequence[Block], stage: str | None = None) -> pd.DataFrame:
@@ -77,13 +78,13 @@ class Parser:
             own = slice(start, start := start + len(block.lines))
             for name, cells in self._columns(block).items():
                 columns[name][own] = cells
-        kept = {
-            name: pd.Series(cells, dtype=object, copy=False) if cells.dtype == object else cells
-            for name, cells in columns.items()
-        }
-        return pd.DataFrame(kept, copy=False)
+        return _frame(columns)
 
-    def _columns(self, block: Block) -> dict[str, Array]:
+    def coded_frame(self, block: Block) -> pd.DataFrame:
+        """With categories as pandas' own, which are quicker to encode. A fit would take those for the user's word."""
+        return _frame(self._columns(block, coded=True))
+
+    def _columns(self, block: Block, *, coded: bool = False) -> dict[str, Array]:
         marks = {
             position: mark
             for position, kind in self._valued.items()
@@ -91,22 +92,31 @@ class Parser:
         }
         cells = block.cells([column.position for column in self.wanted.values()], marks)
         read = {"number": self._numbers, "date": self._dates, "image": self._paths}
+        read |= {"category": self._coded_categories} if coded else {}
         return {
             name: read.get(column.kind, self._categories)(column, cells[column.position], block.lines)
             for name, column in self.wanted.items()
         }
 
     def _categories(self, column: Wanted, cells: Array, lines: Array) -> Array:
+        codes, levels = self._levels(column, cells)
+        return levels[codes]
+
+    def _coded_categories(self, column: Wanted, cells: Array, lines: Array) -> Array:
+        codes, levels = self._levels(column, cells)
+        merged, distinct = pd.factorize(levels)
+        return pd.Categorical.from_codes(merged[codes], pd.Index(distinct, dtype=object), validate=False)
+
+    def _levels(self, column: Wanted, cells: Array) -> tuple[Array, Array]:
+        """Each row's place among the distinct cells, and what each of those is read as."""
         codes, values = pd.factorize(cells)
-        gaps = {"", "?", *self.reading.missing}
-        levels = [np.nan if text in gaps else column.level(text) for text in map(tidy, map(str, values.tolist()))]
-        return np.array([*levels, np.nan], dtype=object)[codes]
+        levels = [np.nan if text in self._gaps else column.level(text) for text in map(tidy, map(str, values.tolist()))]
+        return codes, np.array([*levels, np.nan], dtype=object)
 
     def _paths(self, column: Wanted, cells: Array, lines: Array) -> Array:
         """Unlike categories, these keep their very characters."""
         names = (cell if isinstance(cell, str) else "" for cell in cells.tolist())
-        gaps = {"", "?", *self.reading.missing}
-        return np.array([np.nan if name.strip() in gaps else self._file(name) for name in names], dtype=object)
+        return np.array([np.nan if name.strip() in self._gaps else self._file(name) for name in names], dtype=object)
 
     def _file(self, name: str) -> str:
         """As typed, or else without the spaces around it and with Windows' separators turned."""
@@ -204,6 +214,15 @@ class Parser:
         if not self.fitted:
             advice += f" If the column holds categories, pass --category {shlex.quote(name)}."
         raise InputError(f"{place}: column {name!r} should hold {column.kind}s, but holds {text!r}. {advice}")
+
+
+def _frame(columns: Mapping[str, Array]) -> pd.DataFrame:
+    """With no copy, and with text left as objects."""
+    kept = {
+        name: pd.Series(cells, dtype=object, copy=False) if cells.dtype == object else cells
+        for name, cells in columns.items()
+    }
+    return pd.DataFrame(kept, copy=False)
 
 
 def _texts(cells: Array) -> Iterable[str]:

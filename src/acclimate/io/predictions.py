@@ -57,10 +57,16 @@ def _text(part: Predicted, labels: list[str], first_row: int) -> str:
         columns = [[f"{value:.10g}" for value in outputs[:, 0].tolist()]]
     if part.doubt:
         columns.append(defused(join_rows(zip(*part.doubt.values(), strict=True))))
-    lines = list(map(",".join, zip(own, *columns, strict=True)))
+    # One join for the whole block: each row's cells, with a comma after each but the last.
+    stride = 2 * (1 + len(columns))
+    pieces = [*[","] * (stride - 1), "\n"] * len(own)
+    for at, column in enumerate([own, *columns]):
+        pieces[2 * at :: stride] = column
     for row in np.flatnonzero(np.isnan(outputs[:, 0])).tolist():
-        lines[row] = own[row] + "," * (1 + len(labels) + len(part.doubt))
-    return "\n".join([*lines, ""])
+        pieces[row * stride + 1 : (row + 1) * stride - 1] = ["," * (1 + len(labels) + len(part.doubt))] + [""] * (
+            stride - 3
+        )
+    return "".join(pieces)
 
 
 def _six_places(probabilities: Array) -> list[str]:

@@ -7,7 +7,7 @@ import lzma
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from itertools import filterfalse
+from itertools import chain, filterfalse
 from pathlib import Path
 from typing import IO, Any
 
@@ -57,7 +57,11 @@ def encoding_of(path: Path, stated: str | None) -> str:
 
 
 def lines_of(path: Path, encoding: str) -> Iterator[str]:
-    """Each line without its ending. Byte-order marks and the zeros that pad some exports are dropped."""
+    return chain.from_iterable(line_runs(path, encoding))
+
+
+def line_runs(path: Path, encoding: str) -> Iterator[list[str]]:
+    """The lines without their endings, many at a time. Byte-order marks and the zeros that pad some exports go."""
     with _opened(path) as file:
         try:
             text = io.TextIOWrapper(file, encoding)
@@ -65,6 +69,6 @@ def lines_of(path: Path, encoding: str) -> Iterator[str]:
                 rest = text.readline(MAX_LINE)
                 if len(rest) == MAX_LINE:
                     raise InputError(f"{path} has a line of more than {MAX_LINE:,} characters, which is the limit.")
-                yield from (chunk + rest).replace("\0", "").replace("\ufeff", "").removesuffix("\n").split("\n")
+                yield (chunk + rest).replace("\0", "").replace("\ufeff", "").removesuffix("\n").split("\n")
         except (UnicodeError, LookupError) as error:
             raise InputError(f"{path} cannot be read as {encoding} ({error}). Name its --encoding.") from None
