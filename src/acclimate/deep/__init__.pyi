@@ -7,10 +7,10 @@ from .losses import adversarial_loss as adversarial_loss
 from .losses import certainty_weights as certainty_weights
 from .losses import domain_loss as domain_loss
 from .losses import entropy as entropy
+from .losses import entropy_of_mean as entropy_of_mean
 from .losses import least_squares_loss as least_squares_loss
 from .losses import reverse_gradient as reverse_gradient
 from .methods.adabn import AdaBN as AdaBN
-from .methods.adabn import adapt_statistics as adapt_statistics
 from .methods.adda import ADDA as ADDA
 from .methods.adda import inverted_label_loss as inverted_label_loss
 from .methods.atm import ATM as ATM
@@ -37,7 +37,6 @@ from .methods.drcn import DRCN as DRCN
 from .methods.dsan import DSAN as DSAN
 from .methods.dtn import DTN as DTN
 from .methods.entropy_minimization import EntropyMinimization as EntropyMinimization
-from .methods.entropy_minimization import entropy_of_mean as entropy_of_mean
 from .methods.fine_tune import FineTune as FineTune
 from .methods.fine_tune import anchor_penalty as anchor_penalty
 from .methods.fixmatch import FixMatch as FixMatch
@@ -101,3 +100,4 @@ from .methods.uan import transferability as transferability
 from .methods.wdgrl import WDGRL as WDGRL
 from .methods.wdgrl import gradient_penalty as gradient_penalty
 from .methods.wdgrl import wasserstein_estimate as wasserstein_estimate
+from .normalisation import adapt_statistics as adapt_statistics

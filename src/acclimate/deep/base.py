@@ -30,7 +30,6 @@ from acclimate.selection import ranking
 STRENGTHS = {"strength": (0.1, 0.3, 1.0, 3.0)}
 #: Below this many weights, casting to bfloat16 costs more than it saves.
 HALVED_WEIGHTS = 5_000_000
-DROPOUT, DROPOUT_WIDTH = 0.5, 64
 
 #: torch has one random state a process, so fits in threads take turns.
 _TRAINING = threading.RLock()
@@ -68,9 +67,7 @@ class DeepAdapter(Recipe):
         return []
 
     def _head(self, run: Run) -> Module:
-        linear = nn.Linear(run.width, run.n_outputs)
-        is_wide = run.width >= DROPOUT_WIDTH  # Dropout would starve a few features.
-        return nn.Sequential(nn.Dropout(DROPOUT), linear) if is_wide and not run.problem.is_regression else linear
+        return nn.Linear(run.width, 1) if run.problem.is_regression else networks.classifier(run.width, run.n_outputs)
 
     def _stages(self, run: Run) -> list[Stage]:
         return [Stage(self._title, run.steps, [Phase(self._objective(), run.modules)])]
@@ -137,7 +134,7 @@ class DeepAdapter(Recipe):
         hooks = ("_stages", "_label_losses", "_head", "_model", "_decoder")
         return all(getattr(type(self), hook) is getattr(DeepAdapter, hook) for hook in hooks)
 
-    def _normalizes_apart(self) -> bool:
+    def _normalises_apart(self) -> bool:
         return self.statistics == "own" and self._trains_jointly
 
     def _is_off(self) -> bool:
@@ -194,7 +191,7 @@ class DeepAdapter(Recipe):
         if features.ndim > 2:
             run.body = nn.Sequential(run.body, nn.Flatten())
         run.width, run.source_body = features[0].numel(), run.body
-        if self._normalizes_apart() and len(run.target_rows) and norm_layers(run.body):
+        if self._normalises_apart() and len(run.target_rows) and norm_layers(run.body):
             run.source_body = deepcopy(run.body, {id(parameter): parameter for parameter in run.body.parameters()})
         # Running statistics cannot keep up with an encoder that is being tuned.
         run.lends_statistics = self.statistics == "source" and self._trains_jointly and not self.fine_tune
@@ -216,7 +213,7 @@ class DeepAdapter(Recipe):
             outputs = run.evaluate(held_out, *self._source_model(run) or self._model(run))
             return -float(run.label_loss(outputs, run.labels[held_out]))
         outputs = run.evaluate(run.sample(run.target_rows, JUDGED_ROWS), *self._model(run))
-        return getattr(ranking, self.select)(self._decoder(run)(outputs.double().cpu().numpy()))
+        return getattr(ranking, self.select)(self._decoder(run)(outputs.cpu().double().numpy()))
 
     def _solution(self, run: Run) -> Solution:
         model, source_model = self._model(run), self._source_model(run)

@@ -9,16 +9,11 @@ import numpy as np
 from acclimate.core.types import Array, Tensor
 from acclimate.deep.plan import Moment
 from acclimate.deep.run import Batch, Run, Sides
-from acclimate.deep.sampling import Cycle
+from acclimate.deep.sampling import Cycle, members_of
 
 #: A step takes this many domains, or more if they are small, and about this many batches' rows in all.
 STEP_DOMAINS, STEP_BATCHES = 8, 4
 LABELLED_TARGET = "labelled target rows"
-
-
-def members_of(groups: Array) -> list[Array]:
-    """The positions of each number from 0 to the largest."""
-    return np.split(np.argsort(groups, kind="stable"), np.bincount(groups).cumsum()[:-1])
 
 
 def source_domains(run: Run) -> Array:

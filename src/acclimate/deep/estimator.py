@@ -14,7 +14,7 @@ from acclimate.core.pixels import is_image
 from acclimate.core.problem import Problem, Solution
 from acclimate.core.steps import IDENTITY, Chain, Rescale, Step
 from acclimate.core.types import Array, Matrix, Rows
-from acclimate.deep.inputs import DatasetInputs, Inputs, TorchData
+from acclimate.deep.inputs import DatasetInputs, Inputs, TorchData, by_blocks
 from acclimate.encode.embedded import EmbeddedColumn
 from acclimate.encode.encoders import ArrayEncoder, Encoder, SparseEncoder, TableEncoder, fit_encoder
 from acclimate.encode.media import Media, encoder_names
@@ -126,19 +126,15 @@ class NetworkEstimator(Method):
             self.feature_step_ = taken_over(prepared.encoder, solution.features[1])[1]
 
     def outputs(self, X: Any, domain: Domain = "target", domain_index: Any = None) -> Array:
-        if not is_torch_data(X):
-            return super().outputs(X, domain, domain_index)
-        return np.concatenate(
-            [self.outputs(rows.flatten(1), domain) for rows, _ in TorchData(X, "X", in_order=True).blocks()]
-        )
+        if is_torch_data(X):
+            return by_blocks(lambda rows: self.outputs(rows, domain), X)
+        return super().outputs(X, domain, domain_index)
 
     def features(self, X: Any) -> Array:
         """What the network has learned to see in target rows: the input of its head."""
         check_is_fitted(self)
         if is_torch_data(X):
-            return np.concatenate(
-                [self.features(rows.flatten(1)) for rows, _ in TorchData(X, "X", in_order=True).blocks()]
-            )
+            return by_blocks(self.features, X)
         if not hasattr(self, "feature_step_"):
             raise InputError("This model has no single network, so it has no features.")
         return self.predictor_.through(self.feature_step_, check_rows(X, "X"))

@@ -6,7 +6,7 @@ from acclimate.core.backend import nn
 from acclimate.core.errors import InputError
 from acclimate.core.types import Module
 from acclimate.deep.inputs import Inputs
-from acclimate.deep.networks import CHANNELS, mlp
+from acclimate.deep.networks import CHANNELS, mlp, residual
 
 HIDDEN = 256
 
@@ -46,23 +46,14 @@ def decoder(width: int, inputs: Inputs) -> Module:
     return nn.Sequential(*start, *_doubling(inputs))
 
 
-def last_weighted(network: Module) -> int:
-    """The position of a sequence's last layer that has weights."""
-    return max(position for position, layer in enumerate(network) if list(layer.parameters()))
-
-
 def translator(inputs: Inputs) -> Module:
     """From an input to another. It learns a change to add, and starts with none."""
-    from acclimate.deep.modules import Averaged
-
     if _is_pixels(inputs):
         middle = nn.Conv2d(2 * CHANNELS, 2 * CHANNELS, 3, padding=1)
         change = nn.Sequential(*_halving(inputs.shape[0]), middle, nn.ReLU(), *_doubling(inputs))
     else:
         change = nn.Sequential(nn.Flatten(), *_flat(inputs, math.prod(inputs.shape), HIDDEN))
-    for parameter in change[last_weighted(change)].parameters():
-        nn.init.zeros_(parameter)
-    return Averaged([nn.Identity(), change], [1.0, 1.0])
+    return residual(change)
 
 
 def critic(inputs: Inputs) -> Module:

@@ -101,6 +101,7 @@ class TorchData:
         inputs, labels, *_ = (*batch, None) if isinstance(batch, list | tuple) else (batch, None)
         if not isinstance(inputs, torch.Tensor) or inputs.ndim < 2:
             raise InputError(f"An item of {self.name} must be a tensor, or a tensor and its label.")
+        inputs = inputs.detach().cpu()
         return inputs.float() if inputs.is_floating_point() or inputs.dtype == torch.uint8 else inputs, labels
 
     def blocks(self) -> Iterator[tuple[Tensor, Any]]:
@@ -110,6 +111,11 @@ class TorchData:
         if self.read([0])[1] is None:
             raise InputError(f"The items of {self.name} have no labels. Make each (input, label), or pass y.")
         return np.concatenate([to_numpy(labels) for _, labels in self.blocks()])
+
+
+def by_blocks(answer: Callable[[Tensor], Array], data: Any) -> Array:
+    """The answers for a Dataset's or a DataLoader's items in order, from a function of flat rows."""
+    return np.concatenate([answer(rows.flatten(1)) for rows, _ in TorchData(data, "X", in_order=True).blocks()])
 
 
 class DatasetInputs(Inputs):

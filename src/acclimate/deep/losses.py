@@ -6,6 +6,9 @@ from acclimate.core.backend import F, torch
 from acclimate.core.types import Module, Tensor
 from acclimate.distances.mean_discrepancy import WIDTH_FACTORS
 
+#: The logit of a class that cannot be predicted.
+ABSENT = -1e4
+
 
 def reverse_gradient(values: Tensor, factor: float | Tensor = 1.0) -> Tensor:
     """The same values, whose gradient is multiplied by `-factor` on its way back."""
@@ -19,6 +22,17 @@ def entropy(logits: Tensor) -> Tensor:
     """Each row's, in nats."""
     logs = logits.log_softmax(1)
     return -(logs.exp() * logs).sum(1)
+
+
+def entropy_of_mean(logits: Tensor) -> Tensor:
+    """The entropy of a batch's mean prediction: highest when the classes are used equally."""
+    return entropy(logits.log_softmax(1).logsumexp(0, keepdim=True))[0]
+
+
+def mean_of_one(weights: Tensor) -> Tensor:
+    """The weights divided by their mean, with no gradient. If all are zero, they become equal."""
+    weights = weights.detach() + 1e-8
+    return weights / weights.mean()
 
 
 def certainty_weights(logits: Tensor) -> Tensor:

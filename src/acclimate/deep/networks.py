@@ -10,7 +10,7 @@ import numpy as np
 from acclimate.core.backend import nn, torch
 from acclimate.core.errors import InputError
 from acclimate.core.pixels import Shape
-from acclimate.core.types import Module
+from acclimate.core.types import Module, Tensor
 from acclimate.deep.inputs import Inputs
 from acclimate.deep.trainer import evaluating
 
@@ -19,6 +19,7 @@ CHANNELS, MOST_CHANNELS, LAST_SIDE = 16, 128, 4
 #: Rows with this many columns are mostly features already, and one layer serves them better than two.
 MANY_COLUMNS = 256
 DISCRIMINATOR_WIDTH = 256
+DROPOUT, DROPOUT_WIDTH = 0.5, 64
 BOUNDED = ("Sigmoid", "Tanh")
 
 
@@ -51,6 +52,33 @@ def mlp(*widths: int) -> Module:
     for inputs, outputs in pairwise(widths[:-1]):
         layers += [nn.Linear(inputs, outputs), nn.ReLU()]
     return nn.Sequential(*layers, nn.Linear(*widths[-2:]))
+
+
+def classifier(width: int, outputs: int) -> Module:
+    """A linear head, after dropout unless that would starve a few features."""
+    linear = nn.Linear(width, outputs)
+    return nn.Sequential(nn.Dropout(DROPOUT), linear) if width >= DROPOUT_WIDTH else linear
+
+
+def linear_layer(weight: Tensor, bias: Tensor | None = None) -> Module:
+    """A layer that holds a copy of these values, on their device."""
+    layer = nn.Linear(*weight.T.shape, bias=bias is not None, device=weight.device)
+    layer.load_state_dict({"weight": weight} | ({} if bias is None else {"bias": bias}))
+    return layer
+
+
+def last_weighted(network: Module) -> int:
+    """The position of a sequence's last layer that has weights."""
+    return max(position for position, layer in enumerate(network) if list(layer.parameters()))
+
+
+def residual(change: Module) -> Module:
+    """`x + change(x)`, for a sequence of layers that is made to start with no change."""
+    from acclimate.deep.modules import Averaged
+
+    for parameter in change[last_weighted(change)].parameters():
+        nn.init.zeros_(parameter)
+    return Averaged([nn.Identity(), change], [1.0, 1.0])
 
 
 def body_for(inputs: Inputs, own: Any, width: int, activation: str = "ReLU") -> Module:

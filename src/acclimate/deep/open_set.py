@@ -13,7 +13,7 @@ from acclimate.core.types import Array, Module, Tensor
 from acclimate.deep.base import DeepAdapter
 from acclimate.deep.estimator import taken_over
 from acclimate.deep.geometry import compared_parts, given_space, placed, with_every_class
-from acclimate.deep.inputs import TorchData
+from acclimate.deep.inputs import by_blocks
 from acclimate.deep.plan import Losses, Stage
 from acclimate.deep.recipe import Statistics
 from acclimate.deep.run import Batch, Run
@@ -107,7 +107,4 @@ class OpenSetAdapter(OpenSet, DeepAdapter):
         super()._adopt(prepared, solution)
 
     def unknown_probability(self, X: Any) -> Array:
-        if not is_torch_data(X):
-            return super().unknown_probability(X)
-        blocks = TorchData(X, "X", in_order=True).blocks()
-        return np.concatenate([self.unknown_probability(rows.flatten(1)) for rows, _ in blocks])
+        return by_blocks(self.unknown_probability, X) if is_torch_data(X) else super().unknown_probability(X)

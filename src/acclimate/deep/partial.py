@@ -23,12 +23,6 @@ LEAST_RATIO = 1e-3
 ONE_CLASS = 0.95
 
 
-def mean_of_one(weights: Tensor) -> Tensor:
-    """The weights divided by their mean, with no gradient. If all are zero, they become equal."""
-    weights = weights.detach() + 1e-8
-    return weights / weights.mean()
-
-
 def _source_shares(run: Run) -> Array:
     labels = run.labels[run.source_rows].cpu().numpy()
     return np.bincount(labels, run.weight, run.n_outputs) / run.weight.sum()
@@ -77,12 +71,12 @@ class PartialAdapter(DeepAdapter):
         return {"entropy": uncertainty} | self._aligning_losses(batch, parts, logits)
 
     def _decoder(self, run: Run) -> Step:
-        offsets = self.follow_shares * self._ratios(run.parts).log().double().cpu().numpy()
+        offsets = self.follow_shares * self._ratios(run.parts).log().cpu().double().numpy()
         return Rescale(-offsets, np.ones_like(offsets)).then(Softmax())
 
     def _finish(self, run: Run) -> None:
-        self.class_ratios_ = self._ratios(run.parts).double().cpu().numpy()
-        self.target_shares_ = run.parts.target_shares.double().cpu().numpy()
+        self.class_ratios_ = self._ratios(run.parts).cpu().double().numpy()
+        self.target_shares_ = run.parts.target_shares.cpu().double().numpy()
         if self.target_shares_.max() > ONE_CLASS:
             self.note(
                 "Nearly every target row went to one class. Unless the target has only that one, the shift is too "

@@ -51,8 +51,9 @@ class Processes:
 
     def _seed_torch(self, seed: int) -> None:
         torch.default_generator.manual_seed(seed)
-        if self.device.type != "cpu":
-            torch.get_device_module(self.device).manual_seed(seed)
+        if self.device.type != "cpu":  # The module's own `manual_seed` would seed its current device, not this one.
+            state = torch.Generator(self.device).manual_seed(seed).get_state()
+            torch.get_device_module(self.device).set_rng_state(state, self.device)
 
     @contextmanager
     def own_randomness(self) -> Iterator[None]:

@@ -1,7 +1,7 @@
 """The training settings that all deep methods share, and the run and the trainer that follow from them."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self, get_args
 
@@ -71,6 +71,8 @@ class Recipe(NetworkEstimator):
         kinds = {"optimizer": Algorithm, "schedule": Schedule, "select": Selector, "precision": Precision}
         for name, kind in (kinds | {"statistics": Statistics}).items():
             check_choice(name, getattr(self, name), get_args(kind))
+        for switch in (field.name for field in fields(self) if isinstance(field.default, bool)):
+            check_choice(switch, getattr(self, switch), (True, False))
         check_checkpoint(self.checkpoint)
 
     def to_saved(self) -> SavedModel:
@@ -82,7 +84,16 @@ class Recipe(NetworkEstimator):
         """A path in someone else's file must never be written to."""
         return super().from_saved(replace(saved, settings=saved.settings | dict.fromkeys(OF_THE_MACHINE)))
 
+    def _check_selector(self, problem: Problem) -> None:
+        if self.select not in ("last", "source") and (problem.is_regression or problem.X_target.shape[0] < 2):
+            raise InputError(f"select={self.select!r} judges predicted classes on the target. Use 'source' or 'last'.")
+
+    @property
+    def _batch_size(self) -> int:
+        return self.batch_size or (TUNING_BATCH_SIZE if self.fine_tune else BATCH_SIZE)
+
     def _new_run(self, problem: Problem, processes: Processes) -> tuple[Run, Array]:
+        self._check_selector(problem)
         rows, target_rows = len(problem.y), problem.X_target.shape[0]
         numbers = np.arange(rows + target_rows)
         known, y, weight = replace(problem, X=numbers[:rows], X_target=numbers[rows:]).training_set()
@@ -92,11 +103,9 @@ class Recipe(NetworkEstimator):
         held = np.zeros(len(known), dtype=bool)
         if self.select == "source":
             held[:rows] = source_folds(problem, HELD_OUT_FOLDS) == 0
-        elif self.select != "last" and (problem.is_regression or target_rows < 2):
-            raise InputError(f"select={self.select!r} judges predicted classes on the target. Use 'source' or 'last'.")
 
         larger = max(rows, target_rows if self._assumes_shift() else 0)
-        size = min(self.batch_size or (TUNING_BATCH_SIZE if self.fine_tune else BATCH_SIZE), max(larger, 2))
+        size = min(self._batch_size, max(larger, 2))
         epoch_steps = -(-larger // size)
         usual = FEWEST_TUNING_STEPS if self.fine_tune else min(max(EPOCHS * epoch_steps, FEWEST_STEPS), MOST_STEPS)
         is_stored = isinstance(problem, StoredProblem)

@@ -1,8 +1,7 @@
 """What a method works with: the run's rows and networks, and one step's batch."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -12,13 +11,16 @@ from acclimate.core.backend import F, nn, torch
 from acclimate.core.problem import Problem, at_most
 from acclimate.core.types import Array, Module, Tensor
 from acclimate.deep.inputs import Inputs
+from acclimate.deep.normalisation import adapt_statistics, keeping_statistics, running_statistics
 from acclimate.deep.plan import Moment
-from acclimate.deep.processes import Processes, norm_layers
-from acclimate.deep.sampling import Cycle
+from acclimate.deep.processes import Processes
+from acclimate.deep.sampling import Cycle, members_of
 from acclimate.deep.trainer import evaluating
 
 #: Outside training, the network takes this many batches' rows at once.
 EVALUATED_BATCHES = 8
+#: A domain's normalisation statistics are those of this many rows, at most.
+STATISTICS_ROWS = 20_000
 
 
 class Sides(NamedTuple):
@@ -121,6 +123,22 @@ class Run:
         with evaluating(network):
             return torch.cat([self.through(network, block) for block in self.blocks(rows)])
 
+    def take_statistics(self, network: Module, rows: Array, share: float = 1.0) -> None:
+        """Move the network's normalisation statistics, by `share`, to those of these rows."""
+        blocks = self.blocks(self.sample(rows, STATISTICS_ROWS))
+        adapt_statistics(network, lambda: map(self.take, blocks), share)
+
+    def normalised_apart(self, x: Tensor | Array, domains: Array) -> Tensor:
+        """The features, with each domain normalised alone. The source is domain 0, and a lone row joins the largest."""
+        counts = np.bincount(domains)
+        domains = np.where(counts[domains] > 1, domains, counts.argmax())
+        features = [
+            self.through(self.body if domain else self.source_body, x[rows])
+            for domain, rows in enumerate(members_of(domains))
+            if len(rows)
+        ]
+        return torch.cat(features)[np.argsort(np.argsort(domains, kind="stable"))]
+
     def batch(self, moment: Moment, cycles: Sides | None = None) -> "Batch":
         return Batch(self, moment, Sides(*(_drawn(side, moment) for side in cycles or self.cycles)))
 
@@ -157,9 +175,6 @@ class Batch:
     def rng(self) -> np.random.Generator:
         return self.moment.rng
 
-    def source_only(self) -> "Batch":
-        return replace(self, rows=Sides(self.rows.source, self.rows.target[:0]))
-
     def split(self, joined: Tensor) -> Sides:
         return Sides(*joined.split([len(self.rows.source), len(self.rows.target)]))
 
@@ -186,11 +201,7 @@ class Batch:
             count = len(self.rows.source)
             return torch.cat([run.through(run.source_body, x[:count]), run.through(run.body, x[count:])])
         # Labelled target rows are drawn with the source's, but are normalised with their own domain.
-        is_target = rows >= len(run.problem.y)
-        if (~is_target).sum() < 2:
-            return run.through(run.body, x)
-        features = torch.cat([run.through(run.source_body, x[~is_target]), run.through(run.body, x[is_target])])
-        return features[np.argsort(np.argsort(is_target, kind="stable"))]
+        return run.normalised_apart(x, (rows >= len(run.problem.y)).astype(np.intp))
 
     @cached_property
     def all_outputs(self) -> Tensor:
@@ -218,32 +229,6 @@ class Batch:
             with torch.no_grad(), keeping_statistics(self.run.body, self.run.source_body):
                 self.moment.kept["features"] = self.all_features
         return self.moment.kept["features"]
-
-
-@contextmanager
-def keeping_statistics(*networks: Module) -> Iterator[None]:
-    """Normalise by the batch, as in training, without adding it to the statistics that prediction uses."""
-    layers = [layer for layer in norm_layers(nn.ModuleList(networks)) if layer.track_running_stats and layer.training]
-    for layer in layers:
-        layer.track_running_stats = False
-    try:
-        yield
-    finally:
-        for layer in layers:
-            layer.track_running_stats = True
-
-
-@contextmanager
-def running_statistics(network: Module) -> Iterator[None]:
-    """Normalise as at prediction, and leave the other layers as they are."""
-    layers = [layer for layer in norm_layers(network) if layer.training]
-    for layer in layers:
-        layer.training = False
-    try:
-        yield
-    finally:
-        for layer in layers:
-            layer.training = True
 
 
 def holder(parts: Mapping[str, Any]) -> Module:

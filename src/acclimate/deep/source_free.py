@@ -22,11 +22,10 @@ from acclimate.deep.base import DeepAdapter
 from acclimate.deep.estimator import StoredProblem, taken_over
 from acclimate.deep.handover import from_estimator, from_network, read_target
 from acclimate.deep.inputs import Inputs, MatrixInputs
-from acclimate.deep.methods.adabn import MOST_ROWS, adapt_statistics
 from acclimate.deep.plan import Losses, Moment, Phase, Stage
 from acclimate.deep.processes import Processes, norm_layers
 from acclimate.deep.rebuild import Pieces, as_module
-from acclimate.deep.recipe import BATCH_SIZE, MOST_STEPS, TUNING_BATCH_SIZE
+from acclimate.deep.recipe import MOST_STEPS
 from acclimate.deep.run import Batch, Model, Run, holder
 from acclimate.encode.unreadable import unreadable_names, unreadable_sentence
 from acclimate.estimator import Estimator, Prepared, settings
@@ -204,8 +203,7 @@ class SourceFreeAdapter(DeepAdapter):
             trained=trained,
             decoder=decoder,
         )
-        if self.select not in ("last", "source") and problem.is_regression:
-            raise InputError(f"select={self.select!r} judges predicted classes on the target. Use 'source' or 'last'.")
+        self._check_selector(target)
         return self._run_with(target, select="last" if self.select == "source" else self.select, weight_decay=0.0)
 
     def _run_with(self, problem: Problem, **changes: Any) -> Solution:
@@ -252,7 +250,7 @@ class SourceFreeAdapter(DeepAdapter):
         if not isinstance(problem, TargetProblem):
             return super()._new_run(problem, processes)
         rows = np.arange(len(problem.X_target))
-        size = self.batch_size or (TUNING_BATCH_SIZE if self.fine_tune else BATCH_SIZE)
+        size = self._batch_size
         epoch_steps = -(-len(rows) // size)
         usual = min(self._usual_target_epochs * epoch_steps, MOST_STEPS)
         run = Run(
@@ -281,8 +279,7 @@ class SourceFreeAdapter(DeepAdapter):
 
     def _take_statistics(self, run: Run) -> None:
         if self.statistics == "own":
-            blocks = run.blocks(run.sample(run.target_rows, MOST_ROWS))
-            adapt_statistics(run.body, lambda: map(run.take, blocks), min(len(run.target_rows) / TRUSTED_ROWS, 1.0))
+            run.take_statistics(run.body, run.target_rows, min(len(run.target_rows) / TRUSTED_ROWS, 1.0))
 
     def _stages(self, run: Run) -> list[Stage]:
         return self._target_stages(run) if isinstance(run.problem, TargetProblem) else [self._source_stage(run)]

@@ -6,9 +6,7 @@ import torch
 from acclimate.core.checks import to_numpy
 from acclimate.core.steps import Affine, Blend, Log, Rescale, Softmax, Step
 from acclimate.core.types import Module, Tensor
-
-#: The logit of a class that a source lacks.
-ABSENT = -1e4
+from acclimate.deep.losses import ABSENT
 
 
 def combined(probabilities: Tensor, weights: Tensor, holds: Tensor) -> Tensor:

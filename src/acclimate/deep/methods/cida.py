@@ -97,7 +97,6 @@ class CIDA(DeepAdapter):
 
     def _check_settings(self) -> None:
         super()._check_settings()
-        check_choice("plain", self.plain, (True, False))
         check_choice("along_drift", self.along_drift, ("auto", True, False))
         if self.select != "last":
             raise InputError(f"{type(self).__name__} reaches the far end of the index last, so select must be 'last'.")

@@ -9,8 +9,9 @@ from acclimate.core.errors import InputError
 from acclimate.core.facts import Facts
 from acclimate.core.types import Module, Tensor
 from acclimate.deep.base import STRENGTHS, DeepAdapter
-from acclimate.deep.generators import decoder, last_weighted
+from acclimate.deep.generators import decoder
 from acclimate.deep.losses import domain_loss
+from acclimate.deep.networks import last_weighted
 from acclimate.deep.plan import Losses, Phase, Stage
 from acclimate.deep.run import Batch, Model, Run, Sides
 from acclimate.estimator import settings

@@ -16,7 +16,6 @@ from acclimate.deep.several_sources import SeveralSources
 from acclimate.deep.trainer import evaluating
 from acclimate.estimator import settings
 
-CONFUSION_WEIGHT, GUESS_WEIGHT = 1.0, 1.0
 #: The share of the steps after which target rows are labelled.
 GUESSING_FROM = 0.2
 #: How far a source's weight moves towards its discriminator's latest loss.
@@ -80,9 +79,9 @@ class DCTN(SeveralSources):
         batch.moment.kept.update(features=batch.all_features.detach(), relevance=F.normalize(relevance, 1, 0))
         scores, weight = parts.discriminators(batch.all_features), self.strength * batch.ramp
         hardest = (drawn(batch).shares * _errors(batch, scores.detach(), 1, 0)).argmax()
-        losses = {"confusion": CONFUSION_WEIGHT * weight * _errors(batch, scores, 0.5, 0.5)[hardest]}
+        losses = {"confusion": weight * _errors(batch, scores, 0.5, 0.5)[hardest]}
         if batch.moment.progress >= GUESSING_FROM:
-            losses["guesses"] = GUESS_WEIGHT * weight * self._guess_loss(batch, confidence, guesses)
+            losses["pseudo-labels"] = weight * self._guess_loss(batch, confidence, guesses)
         return losses
 
     def _guess_loss(self, batch: Batch, confidence: Tensor, guesses: Tensor) -> Tensor:

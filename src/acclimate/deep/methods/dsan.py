@@ -13,13 +13,13 @@ from acclimate.core.types import Module, Tensor
 from acclimate.deep.base import STRENGTHS, DeepAdapter
 from acclimate.deep.generators import HIDDEN, decoder
 from acclimate.deep.losses import adversarial_loss
-from acclimate.deep.networks import discriminator, mlp
+from acclimate.deep.networks import discriminator, linear_layer, mlp
 from acclimate.deep.plan import Losses, Moment, Stage
 from acclimate.deep.run import Batch, Model, Run
 from acclimate.distances.samples import root
 from acclimate.estimator import settings
 
-REVERSAL, REBUILDING_WEIGHT, KEEPING_WEIGHT = 1.0, 1.0, 0.1
+KEEPING_WEIGHT = 0.1
 SOURCE, TARGET = 0, 1
 
 
@@ -92,8 +92,8 @@ class DSAN(DeepAdapter):
         error = root((rebuilt - x).flatten(1).square().mean(1)).mean() / x.var(0).mean().clamp_min(1e-3).sqrt()
         kept = sum(run.label_loss(parts.reader(rows), batch.y) for rows in (rebuilt[: len(source)], moved))
         return {
-            "domain": adversarial_loss(parts.discriminator, source, target, REVERSAL * self.strength * batch.ramp),
-            "reconstruction": REBUILDING_WEIGHT * error,
+            "domain": adversarial_loss(parts.discriminator, source, target, self.strength * batch.ramp),
+            "reconstruction": error,
             "kept labels": KEEPING_WEIGHT * kept,
         }
 
@@ -106,7 +106,7 @@ class DSAN(DeepAdapter):
 
 def _coded_body(run: Run, body: Module, domain: int) -> Module:
     """The body and the added layer, with one domain's code folded into the layer's bias."""
-    encoder, layer = run.parts.encoder, nn.Linear(run.width, run.width, device=run.device)
+    encoder = run.parts.encoder
     bias = encoder.bias + encoder.weight[:, run.width :] @ run.parts.codes[domain]
-    layer.load_state_dict({"weight": encoder.weight[:, : run.width], "bias": bias})
+    layer = linear_layer(encoder.weight[:, : run.width], bias)
     return nn.Sequential(*(body if type(body) is nn.Sequential else [body]), layer, nn.ReLU())

@@ -50,7 +50,7 @@ class DTN(DeepAdapter):
             "prediction gap": PREDICTION_WEIGHT * weight * squares[batch.run.width :].sum(),
         }
         if (guesses := parts.guesses[batch.rows.target])[0] >= 0:
-            losses["guessed labels"] = min(self.strength, 1) * F.cross_entropy(batch.outputs.target, guesses)
+            losses["pseudo-labels"] = min(self.strength, 1) * F.cross_entropy(batch.outputs.target, guesses)
         return losses
 
     def _stages(self, run: Run) -> list[Stage]:

@@ -2,19 +2,14 @@
 
 from acclimate.core.checks import check_number
 from acclimate.core.facts import Facts
-from acclimate.core.types import Module, Tensor
+from acclimate.core.types import Module
 from acclimate.deep.base import STRENGTHS, DeepAdapter
-from acclimate.deep.losses import entropy
+from acclimate.deep.losses import entropy, entropy_of_mean
 from acclimate.deep.plan import Losses
 from acclimate.deep.run import Batch
 from acclimate.estimator import settings
 
 WEIGHT = 0.1
-
-
-def entropy_of_mean(logits: Tensor) -> Tensor:
-    """The entropy of a batch's mean prediction: highest when the classes are used equally."""
-    return entropy(logits.log_softmax(1).logsumexp(0, keepdim=True))[0]
 
 
 @settings

@@ -24,7 +24,7 @@ ANCHOR = 0.3
 #: The source's class shares count as this many labelled rows a class.
 PRIOR_ROWS = 2
 #: Fewer target rows than this give no normalisation statistics worth having.
-STATISTICS_ROWS = 32
+FEWEST_ROWS = 32
 
 
 def anchor_penalty(weights: Iterable[Tensor], starts: Iterable[Tensor]) -> Tensor:
@@ -72,7 +72,7 @@ class FineTune(DeepAdapter):
 
     def _stages(self, run: Run) -> list[Stage]:
         run.cycles = Sides([source_cycle(run, run.batch_size)], run.cycles.target)
-        if self.terms or (self.statistics == "own" and len(run.target_rows) >= STATISTICS_ROWS):
+        if self.terms or (self.statistics == "own" and len(run.target_rows) >= FEWEST_ROWS):
             first = Stage("Training on the source", run.steps, [Phase(self._objective(), run.modules)])
         else:
             run.source_body = run.body

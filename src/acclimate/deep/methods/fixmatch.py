@@ -12,8 +12,9 @@ from acclimate.core.facts import Facts
 from acclimate.core.types import Module, Tensor
 from acclimate.deep.augment import strong_view
 from acclimate.deep.base import STRENGTHS, DeepAdapter
+from acclimate.deep.normalisation import keeping_statistics, running_statistics
 from acclimate.deep.plan import Losses
-from acclimate.deep.run import Batch, keeping_statistics
+from acclimate.deep.run import Batch
 from acclimate.estimator import settings
 
 
@@ -57,6 +58,8 @@ class FixMatch(DeepAdapter):
     def _losses(self, batch: Batch, parts: Module) -> Losses:
         run = batch.run
         changed = (self.augment or partial(strong_view, run))(batch.inputs.target.clone(), batch.rng)
-        with keeping_statistics(run.body):
+        # The rows as they are go first: they may move the statistics that the changed ones are normalised by.
+        _ = batch.all_features
+        with running_statistics(run.body) if run.lends_statistics else keeping_statistics(run.body):
             strong = run.head(run.through(run.body, changed))
         return {"consistency": self.strength * consistency_loss(batch.outputs.target, strong, self.threshold)}

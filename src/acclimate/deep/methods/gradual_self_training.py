@@ -8,14 +8,13 @@ from typing import Any, ClassVar
 import numpy as np
 
 from acclimate.core.backend import F, nn, torch
-from acclimate.core.checks import check_choice, check_number
+from acclimate.core.checks import check_number
 from acclimate.core.errors import InputError, listed
 from acclimate.core.facts import Facts
 from acclimate.core.problem import Problem
 from acclimate.core.types import Array, Tensor
 from acclimate.deep.augment import mild_view
 from acclimate.deep.base import STRENGTHS, DeepAdapter
-from acclimate.deep.methods.adabn import MOST_ROWS, adapt_statistics
 from acclimate.deep.plan import Losses, Moment, Phase, Stage
 from acclimate.deep.processes import Processes, norm_layers
 from acclimate.deep.recipe import MOST_STEPS
@@ -89,8 +88,6 @@ class GradualSelfTraining(DeepAdapter):
         for name, most in (("stops", 1000), ("target_epochs", np.inf)):
             if getattr(self, name) is not None:
                 check_number(name, getattr(self, name), low=1, high=most, whole=True)
-        for name in ("augment", "remember"):
-            check_choice(name, getattr(self, name), (True, False))
 
     def prepare(self, *arguments: Any, **named: Any) -> Prepared:
         """Ordered domains become an index, since a problem's domains are numbered by name."""
@@ -159,8 +156,7 @@ class GradualSelfTraining(DeepAdapter):
     def _label(self, run: Run, stop: int) -> None:
         rows = rows_at(run, stop)
         if self.statistics == "own":
-            blocks = run.blocks(run.sample(rows, MOST_ROWS))
-            adapt_statistics(run.body, lambda: map(run.take, blocks))
+            run.take_statistics(run.body, rows)
         run.parts.guesses[rows] = confident_labels(run.evaluate(rows, run.body, run.head))
         known = np.intersect1d(rows, run.source_rows)
         run.parts.guesses[known] = run.labels[known]

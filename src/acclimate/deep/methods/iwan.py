@@ -6,9 +6,9 @@ from acclimate.core.backend import torch
 from acclimate.core.facts import Facts
 from acclimate.core.types import Module, Tensor
 from acclimate.deep.base import STRENGTHS
-from acclimate.deep.losses import adversarial_loss, domain_loss
+from acclimate.deep.losses import adversarial_loss, domain_loss, mean_of_one
 from acclimate.deep.networks import discriminator
-from acclimate.deep.partial import PartialAdapter, mean_of_one
+from acclimate.deep.partial import PartialAdapter
 from acclimate.deep.plan import Losses
 from acclimate.deep.run import Batch, Run
 from acclimate.estimator import settings

@@ -9,17 +9,16 @@ import numpy as np
 from acclimate.core.backend import F, torch
 from acclimate.core.facts import Facts
 from acclimate.core.problem import Problem, Solution
-from acclimate.core.types import Array, Module, Tensor
+from acclimate.core.types import Array, Module
 from acclimate.deep.base import STRENGTHS, DeepAdapter
-from acclimate.deep.domain_batches import DomainSampler, members_of
+from acclimate.deep.domain_batches import DomainSampler
 from acclimate.deep.estimator import StoredProblem
 from acclimate.deep.generators import decoder
-from acclimate.deep.losses import entropy, reverse_gradient
-from acclimate.deep.methods.adabn import MOST_ROWS, adapt_statistics
-from acclimate.deep.methods.entropy_minimization import entropy_of_mean
+from acclimate.deep.losses import entropy, entropy_of_mean, reverse_gradient
 from acclimate.deep.networks import DISCRIMINATOR_WIDTH, convolutional, mlp, perceptron
 from acclimate.deep.plan import Losses, Moment, Stage
 from acclimate.deep.run import Batch, Model, Run, Sides
+from acclimate.deep.sampling import members_of
 from acclimate.estimator import settings
 from acclimate.shallow.several_targets import (
     FEWEST_ROWS,
@@ -102,7 +101,7 @@ class MTDAITA(DeepAdapter):
             own, batch.all_inputs = domains[rows], run.take(rows)
             moment.kept["domains"] = run.tensor(own)
             if is_apart:
-                batch.all_features = _normalised_apart(run, batch.all_inputs, own)
+                batch.all_features = run.normalised_apart(batch.all_inputs, own)
             return batch
 
         return [replace(super()._stages(run)[0], batches=of_every_domain)]
@@ -129,20 +128,8 @@ class MTDAITA(DeepAdapter):
         return replace(super()._solution(run), targets=tuple(steps))
 
 
-def _normalised_apart(run: Run, x: Tensor, domains: Array) -> Tensor:
-    """The features of a batch in which each domain is normalised alone. A lone labelled row joins the largest."""
-    counts = np.bincount(domains)
-    domains = np.where(counts[domains] > 1, domains, counts.argmax())
-    features = [
-        run.through(run.body if domain else run.source_body, x[rows])
-        for domain, rows in enumerate(members_of(domains))
-        if len(rows)
-    ]
-    return torch.cat(features)[np.argsort(np.argsort(domains, kind="stable"))]
-
-
 def _settled(run: Run, rows: Array) -> Module:
     """A copy of the body with the statistics of these rows."""
-    body, blocks = deepcopy(run.body), run.blocks(run.sample(rows, MOST_ROWS))
-    adapt_statistics(body, lambda: map(run.take, blocks))
+    body = deepcopy(run.body)
+    run.take_statistics(body, rows)
     return body

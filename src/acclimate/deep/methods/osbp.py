@@ -2,14 +2,15 @@
 
 import numpy as np
 
-from acclimate.core.backend import F, nn, torch
+from acclimate.core.backend import F, torch
 from acclimate.core.errors import InputError
 from acclimate.core.facts import Facts
 from acclimate.core.steps import Softmax, Step
 from acclimate.core.types import Module, Tensor
-from acclimate.deep.base import DROPOUT, DROPOUT_WIDTH, STRENGTHS
+from acclimate.deep.base import STRENGTHS
 from acclimate.deep.export import as_steps
 from acclimate.deep.losses import reverse_gradient
+from acclimate.deep.networks import classifier
 from acclimate.deep.open_set import OpenSetAdapter
 from acclimate.deep.plan import Losses
 from acclimate.deep.run import Batch, Run
@@ -57,9 +58,7 @@ class OSBP(OpenSetAdapter):
             raise InputError("OSBP's head has a column that is not a class, so it takes no terms.")
 
     def _head(self, run: Run) -> Module:
-        return nn.Sequential(
-            nn.Dropout(DROPOUT * (run.width >= DROPOUT_WIDTH)), nn.Linear(run.width, run.n_outputs + 1)
-        )
+        return classifier(run.width, run.n_outputs + 1)
 
     def _open_losses(self, batch: Batch, parts: Module) -> Losses:
         logits = batch.run.head(reverse_gradient(batch.features.target, batch.ramp))

@@ -1,7 +1,6 @@
 """Probabilistic continuously indexed domain adaptation."""
 
 from acclimate.core.backend import F
-from acclimate.core.checks import check_choice
 from acclimate.core.facts import Facts
 from acclimate.core.types import Array, Tensor
 from acclimate.deep.base import STRENGTHS
@@ -43,10 +42,6 @@ class PCIDA(CIDA):
     )
 
     mixture: bool = True
-
-    def _check_settings(self) -> None:
-        super()._check_settings()
-        check_choice("mixture", self.mixture, (True, False))
 
     def _discriminator_outputs(self, n_stretches: int) -> int:
         return n_stretches if self.mixture else 2

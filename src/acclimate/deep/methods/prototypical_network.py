@@ -14,12 +14,14 @@ from acclimate.core.facts import Facts
 from acclimate.core.problem import Problem
 from acclimate.core.types import Array, Module
 from acclimate.deep.base import DeepAdapter
-from acclimate.deep.domain_batches import members_of
 from acclimate.deep.few_labels import source_side
 from acclimate.deep.geometry import compared_rows, placed, with_every_class
-from acclimate.deep.methods.tpn import ABSENT, prototype_logits
+from acclimate.deep.losses import ABSENT
+from acclimate.deep.methods.tpn import prototype_logits
+from acclimate.deep.networks import linear_layer
 from acclimate.deep.plan import Losses, Moment, Phase, Stage
 from acclimate.deep.run import Batch, Model, Run, Sides
+from acclimate.deep.sampling import members_of
 from acclimate.distances.kernels import nearest
 from acclimate.estimator import settings
 from acclimate.shallow.discriminant import nearness
@@ -160,6 +162,4 @@ def _nearest_mean(run: Run, prototypes: Array, classes: Array, residuals: Array)
     # The mean of the others' weights is zero, so an absent class stays below their mean logit wherever a row lies.
     weight, bias = np.zeros((run.n_outputs, run.width)), np.full(run.n_outputs, offsets.mean() + ABSENT)
     weight[classes], bias[classes] = rule.weights.T, offsets
-    layer = nn.Linear(run.width, run.n_outputs, device=run.device).requires_grad_(False)
-    layer.load_state_dict({"weight": run.tensor(weight), "bias": run.tensor(bias)})
-    return layer
+    return linear_layer(run.tensor(weight), run.tensor(bias))

@@ -8,7 +8,7 @@ from acclimate.core.facts import Facts
 from acclimate.core.types import Module, Tensor
 from acclimate.deep.base import STRENGTHS, DeepAdapter
 from acclimate.deep.losses import entropy, kernel_widths
-from acclimate.deep.networks import mlp
+from acclimate.deep.networks import mlp, residual
 from acclimate.deep.plan import Losses
 from acclimate.deep.run import Batch, Model, Run
 from acclimate.distances.mean_discrepancy import discrepancy, gaussian_mixture
@@ -49,12 +49,7 @@ class RTN(DeepAdapter):
     )
 
     def _parts(self, run: Run) -> dict[str, Any]:
-        from acclimate.deep.modules import Averaged
-
-        residual = mlp(*[run.n_outputs] * 3)
-        for parameter in residual[-1].parameters():
-            nn.init.zeros_(parameter)
-        return {"to_source": Averaged([nn.Identity(), residual], [1.0, 1.0])}
+        return {"to_source": residual(mlp(*[run.n_outputs] * 3))}
 
     def _label_losses(self, batch: Batch) -> Losses:
         return {"labels": F.cross_entropy(batch.run.parts.to_source(batch.outputs.source), batch.y)}

@@ -22,8 +22,8 @@ class SourceOnly(DeepAdapter):
     def _is_off(self) -> bool:
         return bool(self.terms) and not any(term.strength for term in self.terms)
 
-    def _normalizes_apart(self) -> bool:
-        return bool(self.terms) and super()._normalizes_apart()
+    def _normalises_apart(self) -> bool:
+        return bool(self.terms) and super()._normalises_apart()
 
     def _assumes_shift(self) -> bool:
         return bool(self.terms)

@@ -13,7 +13,7 @@ from acclimate.core.problem import Problem
 from acclimate.core.types import Array, Module, Tensor
 from acclimate.deep.domain_batches import DomainSampler, source_domains
 from acclimate.deep.generalising import Generaliser
-from acclimate.deep.methods.adabn import adapt_statistics
+from acclimate.deep.normalisation import adapt_statistics
 from acclimate.deep.plan import Losses, Moment, Stage
 from acclimate.deep.recipe import HELD_OUT_FOLDS, JUDGED_ROWS
 from acclimate.deep.run import Batch, Run

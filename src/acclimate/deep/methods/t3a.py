@@ -12,6 +12,7 @@ from acclimate.core.facts import Facts
 from acclimate.core.steps import UnitRows
 from acclimate.core.types import Array, Module
 from acclimate.deep.losses import entropy
+from acclimate.deep.networks import linear_layer
 from acclimate.deep.rebuild import Pieces
 from acclimate.deep.recipe import Statistics
 from acclimate.deep.run import Run
@@ -83,9 +84,7 @@ class T3A(SourceFreeAdapter):
                 return
             templates = run.tensor(self._templates(last.weight.cpu().numpy()))
             spread = logits.var(1).mean() / (features @ templates.T).var(1).mean().clamp_min(1e-12)
-            adjusted = nn.Linear(*templates.T.shape, bias=False, device=run.device)
-            adjusted.weight.copy_(templates * spread.sqrt())
-        run.head = nn.Sequential(*front, adjusted)
+        run.head = nn.Sequential(*front, linear_layer(templates * spread.sqrt()))
 
     def _keep_surest(self, directions: Array, guesses: Array, entropies: Array, classes: int) -> None:
         """The earlier supports compete as so many copies of their mean."""

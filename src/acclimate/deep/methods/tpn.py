@@ -5,6 +5,8 @@ from acclimate.core.errors import InputError
 from acclimate.core.facts import Facts
 from acclimate.core.types import Module, Tensor
 from acclimate.deep.base import STRENGTHS, DeepAdapter
+from acclimate.deep.losses import ABSENT
+from acclimate.deep.networks import linear_layer
 from acclimate.deep.plan import Losses, Stage
 from acclimate.deep.run import Batch, Model, Run, Sides
 from acclimate.deep.sampling import Cycle, evened
@@ -14,8 +16,6 @@ from acclimate.estimator import settings
 DIMENSIONS, CONFIDENCE, ADAPTING_FROM = 32, 0.6, 0.2
 #: A source batch is enlarged to have about this many rows a class, up to a limit.
 ROWS_A_CLASS, LARGEST_BATCH = 4, 1024
-#: The logit of a class that has no prototype.
-ABSENT = -1e4
 
 
 def _shares(labels: Tensor, classes: int) -> Tensor:
@@ -99,10 +99,8 @@ class TPN(DeepAdapter):
         shares = _shares(torch.cat([y, _guesses(source, y, target, run.n_outputs)]), run.n_outputs)
         prototypes = shares @ torch.cat([source, target])
         # The nearest mean is a linear rule. Merged with the embedding, it holds no rare class's one row as it is.
-        nearest = nn.Linear(run.width, run.n_outputs, device=run.device).requires_grad_(False)
         offsets = (2 * prototypes @ run.head.bias - prototypes.square().sum(1)).masked_fill(shares.sum(1) == 0, ABSENT)
-        nearest.load_state_dict({"weight": 2 * prototypes @ run.head.weight, "bias": offsets})
-        return Model(run.body, nearest)
+        return Model(run.body, linear_layer(2 * prototypes @ run.head.weight, offsets))
 
     def _source_model(self, run: Run) -> Model:
         return Model(run.source_body, self._model(run).head)

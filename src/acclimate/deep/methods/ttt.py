@@ -14,8 +14,8 @@ from acclimate.deep.base import STRENGTHS
 from acclimate.deep.export import as_steps
 from acclimate.deep.handover import read_target
 from acclimate.deep.networks import mlp
+from acclimate.deep.normalisation import running_statistics
 from acclimate.deep.plan import Losses, Stage
-from acclimate.deep.processes import norm_layers
 from acclimate.deep.rebuild import as_module
 from acclimate.deep.run import Batch, Run
 from acclimate.deep.source_free import SourceFreeAdapter, TargetProblem
@@ -119,12 +119,8 @@ def _auxiliary_losses(batch: Batch) -> Losses:
     else:
         is_blank = run.tensor(batch.rng.random(x.shape, dtype=np.float32) < BLANKED)
         changed = x.masked_fill(is_blank, 0)
-    learning = [layer for layer in norm_layers(run.body) if layer.training]
-    for layer in learning:
-        layer.eval()
-    outputs = run.parts.auxiliary(run.through(run.body, changed))
-    for layer in learning:
-        layer.train()
+    with running_statistics(run.body):
+        outputs = run.parts.auxiliary(run.through(run.body, changed))
     if _turns_images(run):
         return {"rotation": F.cross_entropy(outputs, turns)}
     errors = F.smooth_l1_loss(outputs, x.flatten(1), reduction="none")

@@ -15,10 +15,9 @@ from acclimate.core.steps import Blend, Rescale, Softmax, Step
 from acclimate.core.types import Array, Module, Tensor
 from acclimate.deep.base import STRENGTHS
 from acclimate.deep.export import as_steps
-from acclimate.deep.losses import adversarial_loss, domain_loss, entropy
+from acclimate.deep.losses import adversarial_loss, domain_loss, entropy, mean_of_one
 from acclimate.deep.networks import discriminator
 from acclimate.deep.open_set import OpenSetAdapter
-from acclimate.deep.partial import mean_of_one
 from acclimate.deep.plan import Losses
 from acclimate.deep.recipe import Statistics
 from acclimate.deep.run import Batch, Run
@@ -53,8 +52,8 @@ class UAN(OpenSetAdapter):
     `unknown_probability` is a steep function of the gap, which ranks rows but is not calibrated. `strength` multiplies
     the reversal. It costs about one and a half times what DANN does.
 
-    The rows that the guess of `OpenSetAdapter` takes for unknown are made unsure and the others
-    sure. That term weakens as the alignment rises.
+    The rows that the guess of `OpenSetAdapter` takes for unknown are made unsure and the others sure. That term
+    weakens as the alignment rises.
 
     It does harm where known classes overlap, since an unsure row looks unknown, and where a class moves so far that it
     seems to be absent. It rejects more known rows than OSBP.
