@@ -27,6 +27,7 @@ from .shallow.coral import CORAL as CORAL
 from .shallow.discriminator_weights import DiscriminatorWeights as DiscriminatorWeights
 from .shallow.distribution_weighted import DistributionWeighted as DistributionWeighted
 from .shallow.domain_scaling import DomainScaling as DomainScaling
+from .shallow.extrapolation import Extrapolation as Extrapolation
 from .shallow.feature_augmentation import FeatureAugmentation as FeatureAugmentation
 from .shallow.gfk import GFK as GFK
 from .shallow.jda import JDA as JDA

@@ -44,6 +44,20 @@ def test_the_members_account_for_the_whole_blend():
     assert len({member.name for member in model.members_}) == len(model.members_)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_subgroup_with_other_shares_of_well_parted_classes_is_not_centred(seed):
+    rng = np.random.default_rng(seed)
+
+    def rows(share, move):
+        y = 1 * (rng.random(400) < share)
+        return rng.normal(size=(400, 6)) + np.outer(y, [2, 2, 2, 1, 0, 0]) + np.array([0, 0, 0, 0, move, -move]), y
+
+    (X, y), (X_target, y_target) = rows(0.4, 0), rows(0.85, 1)
+    model = fitted(X, y, X_target, seed)
+    assert weight_of(model, "DomainScaling") < 0.1
+    assert model.score(X_target, y_target) > unadapted_accuracy(model, X_target, y_target) - 0.01
+
+
 def test_with_no_shift_nothing_is_adapted_and_the_interval_is_honest():
     covered = []
     for seed in range(10):

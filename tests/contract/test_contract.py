@@ -255,7 +255,10 @@ def test_declared_search_values_are_valid(method):
     data = blobs(rows=60)
     for name, values in method.facts.search.items():
         for value in (values[0], values[-1]):
-            assert_probabilities(fit(build(method, **{name: value}), *data), data[2], 2)
+            if "classification" in method.facts.tasks:
+                assert_probabilities(fit(build(method, **{name: value}), *data), data[2], 2)
+            else:
+                assert np.isfinite(fit(build(method, "regression", **{name: value}), *data).predict(data[2])).all()
 
 
 @pytest.mark.parametrize(

@@ -28,6 +28,7 @@ from acclimate.estimator import Estimator
 from acclimate.shallow.class_mixture import ClassMixture
 from acclimate.shallow.discriminator_weights import DiscriminatorWeights
 from acclimate.shallow.domain_scaling import DomainScaling, moment_map
+from acclimate.shallow.extrapolation import Extrapolation, offset_by
 from acclimate.shallow.method import WIDEST
 from acclimate.shallow.pretrained import Pretrained
 
@@ -35,8 +36,12 @@ from acclimate.shallow.pretrained import Pretrained
 MOST, LEAST = 0.95, 0.05
 #: The support for a correction that the data neither shows to be needed nor rules out.
 HEDGE = 0.4
+#: Classes that a model tells apart with this much skill show whether a correction helps, so none is made as a hedge.
+WELL_APART = (0.6, 0.85)
 #: The support for doing without columns that are stuck at one value in the target.
 STUCK = 0.8
+#: A change to a regression's predictions of less than this share of its error is not made.
+SLIGHT = 0.03
 SAMPLED_ROWS, QUICK_ROWS, SAMPLED_CELLS, TESTED_ROWS = 8000, 2000, 20_000_000, 2500
 #: No member refits the learners to more source rows than this, where trees learn every region anyway.
 REFITTED_ROWS = 20_000
@@ -73,6 +78,7 @@ def blend_members(
             pool.drop_stuck_columns(roles.other_units)
             pool.undo_drift()
         pool.weigh_source()
+        pool.extrapolate()
     return pool.members + pool.moved + pool.unadapted()
 
 
@@ -143,13 +149,16 @@ class _Pool:
         aligned = self.sample.mapped(IDENTITY, moment_map(self.sample.with_class_shares(shares), columns=columns))
         if (displaced := clues.displaced_classes(mixture, ClassMixture.of(aligned))) > support:
             support, reason = displaced, "The target shows the source's classes, moved as a whole."
-        support *= clues.goes_its_own_way(tested, columns) * clues.sharpens(
-            self.baseline.step(self.sample.X_target), self.baseline.step(aligned.X_target)
-        )
+        as_given = self.baseline.step(self.sample.X_target)
+        support *= clues.goes_its_own_way(tested, columns)
+        support *= clues.sharpens(as_given, self.baseline.step(aligned.X_target))
         self.move_columns("Per-domain scaling", support, columns, reason, class_shares=shares)
         reason = "Measurements moved, and nothing shows whether that is drift or real."
         measured = clues.measurements(tested)
         support = HEDGE * self.strength * clues.goes_its_own_way(tested, measured)
+        if len(measured) and (apart := ramp(self.baseline.track.skill, *WELL_APART)):
+            centred = moment_map(self.sample, scale=False, columns=measured)(self.sample.X_target)
+            support *= 1 - apart * (1 - clues.sharpens(as_given, self.baseline.step(centred)))
         self.move_columns("Per-domain centring", support, measured, reason, scale=False)
         reason = "The target lies far from the source, so the source's class shares say little about it."
         self.correct_shares(0.8 * clues.remoteness(tested) * (1 - clues.widespread_drift(tested, whole)), 0.2, reason)
@@ -181,6 +190,28 @@ class _Pool:
             reason = "The source has rows like the target's, and those count for more."
             problem = self.problem.sampled(REFITTED_ROWS, SAMPLED_ROWS)
             self.members.append(self._fit("Importance weights", method, problem, weight, reason))
+
+    def extrapolate(self) -> None:
+        """Carry the unadapted learners' predictions further, or less far, as a rehearsal on the source suggests."""
+        if not self.sample.is_regression or self.baseline.is_stand_in or self.free * MOST < LEAST:
+            return
+        move = float(self.baseline.step(self.sample.X_target).mean() - self.baseline.track.mean_output[0])
+        method, least = Extrapolation(self.baseline.learner, preprocess=None), SLIGHT * self.score
+        if abs(move) * method.limit <= least or not self.effort.allows("a rehearsal of the shift", from_level="normal"):
+            return
+        announce("Rehearsing the shift")
+        if abs(share := method.rehearse(self.sample)) * abs(move) <= least:
+            return
+        reason = f"In a rehearsal within the source, predictions moved too {'little' if share > 0 else 'far'}."
+        carried = offset_by(share * move)
+        members = [
+            Fitted(
+                f"Extrapolated {each.name}", "Extrapolation", each.step.then(carried), each.weight, each.score, reason
+            )
+            for each in self.baseline.learned
+            if each.step
+        ]
+        self.members += sharing(members, self._take(1.0))
 
     def unadapted(self) -> list[Fitted]:
         return sharing(unadapted_members(self.baseline, self.evidence), self.free)

@@ -92,6 +92,9 @@ class Auto(Screened, Answers):
             self._method()  # A method that cannot run is refused before the rows are encoded.
         return super().prepare(X, y, X_target, *others, **named)
 
+    def _check_settings(self) -> None:
+        Effort.of(self.effort, self.time_budget)
+
     def _media(self, text: list[str]) -> Media:
         return replace(super()._media(text), both=self.effort != "quick", larger=self.effort == "thorough")
 

@@ -1,6 +1,6 @@
 """The expected score of a blend on the target, without labels.
 
-With no shift it is the held-out source score, and its interval is sampling error alone. As the shift grows, signs
+With no shift it follows from held-out source rows, and its interval is sampling error alone. As the shift grows, signs
 from the target take over and the interval widens. The constants of that widening are fitted to real shifts:
 docs/benchmarks.md gives the coverage that they reach.
 """
@@ -20,8 +20,8 @@ from acclimate.selection.estimate import Estimate
 
 Z90 = 1.645
 #: The standard deviation of the true accuracy about the estimate, for a clear shift, for the share of the target
-#: outside the source, and for the members' disagreement. Shifts more often hurt than help, by the factor SKEW.
-ACCURACY_DOUBT, SKEW = np.array([0.025, 0.033, 0.195]), 1.25
+#: outside the source, and for the members' disagreement.
+ACCURACY_DOUBT = np.array([0.035, 0.055, 0.13])
 #: The same for the logarithm of the error: for a clear shift, and for the share outside.
 ERROR_DOUBT = np.array([0.25, 0.15])
 #: The error grows by these factors for the same two, and gains this share of the move in the mean prediction.
@@ -48,13 +48,17 @@ def expected_score(rows: Matrix, members: list[Fitted], baseline: Baseline, evid
         # The corrected probabilities are calibrated, and nothing else has changed.
         value, doubts = confidence, doubts * [0.5, 0]
     else:
-        # Two signs that err in different ways: whether the members still agree, and how sure the blend is.
-        found = [source * min(agreed / track.accord, 1.01) ** 2, confidence]
+        # Calibrated probabilities tell how hard these very rows are, and vary less by chance than a count of hits.
+        calibrated = track.calibrate(baseline.step(rows).astype(np.float64))
+        unshifted = float(calibrated.max(axis=1).mean()) if evidence.has_rows else source
+        # Signs that err in different ways: whether the members still agree, and how sure the blend is.
+        kept = min(agreed / track.accord, 1.01) ** 2
         if any(member.method == "SelfTraining" for member in members):
-            # Self-training breeds both agreement and confidence, so the calibrated unadapted model gets a say.
-            found.append(_chance_right(track.calibrate(baseline.step(rows).astype(np.float64)), blended))
-        shifted = np.mean(found)
-        value = source + signs[0] * (min(float(shifted), 1) - source)
+            # Self-training breeds both agreement and confidence, so the unadapted model gets a say.
+            shifted = (source * kept + confidence + _chance_right(calibrated, blended)) / 3
+        else:
+            shifted = (unshifted * kept + confidence) / 2
+        value = unshifted + signs[0] * (min(shifted, 1) - unshifted)
     widening = ACCURACY_DOUBT @ [*doubts, doubts[0] * (1 - agreed)]
     return _accuracy_interval(float(value), sampling, float(widening))
 
@@ -62,8 +66,8 @@ def expected_score(rows: Matrix, members: list[Fitted], baseline: Baseline, evid
 def _accuracy_interval(value: float, sampling: float, widening: float) -> Estimate:
     # Pulled towards a half as in Wilson's interval, so that a perfect held-out score still leaves doubt.
     centre = (value + Z90**2 * sampling / 2) / (1 + Z90**2 * sampling)
-    below, above = Z90 * np.sqrt(sampling * centre * (1 - centre) + (widening * np.array([SKEW, 1 / SKEW])) ** 2)
-    return Estimate("accuracy", value, float(max(min(centre, value) - below, 0)), float(min(value + above, 1)))
+    reach = Z90 * np.sqrt(sampling * centre * (1 - centre) + widening**2)
+    return Estimate("accuracy", value, float(max(min(centre, value) - reach, 0)), float(min(value + reach, 1)))
 
 
 def _chance_right(belief: Array, outputs: Array) -> float:

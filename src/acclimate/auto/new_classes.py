@@ -16,9 +16,10 @@ from acclimate.core.types import Array, Matrix
 from acclimate.distances.kernels import nearest, squared_distances
 from acclimate.encode.scaling import principal_projection, standardizer
 from acclimate.shallow.discriminant import nearness
+from acclimate.shallow.graphs import mean_graph
 from acclimate.shallow.linalg import class_means
 from acclimate.shallow.subclasses import clusters_of, subclasses_of
-from acclimate.shallow.tracking import ROOT_COLUMNS, euclidean_graph, root_view
+from acclimate.shallow.tracking import ROOT_COLUMNS, root_view
 
 ROWS, COMPONENTS, FEWEST_ROWS, CLUSTER_ROWS = 1500, 64, 30, 8
 #: Nothing is claimed unless the nearest centre removes this part of a guess's errors on the source, ...
@@ -127,7 +128,7 @@ def _surplus(known: _Known, X: Array, cluster: Array) -> Array:
     between -= (np.diag(between) * sizes / (sizes - 1))[:, None]
     np.fill_diagonal(between, np.inf)
     is_apart = between[:, ~is_far].min(axis=1) > APART * np.median(between[cores][:, cores].min(axis=1))
-    graph = euclidean_graph(X, 10)
+    graph = mean_graph(X, 10)
     is_pure = np.bincount(cluster, graph @ is_far[cluster]) / sizes > PURITY
     if sizes @ (is_far & is_apart & is_pure) < LEAST_SHARE * len(X):
         return np.zeros(count, dtype=bool)

@@ -19,7 +19,7 @@ STRETCH = (0.4, 2.0)
 
 
 @dataclass(frozen=True)
-class Mixture:
+class MixtureFit:
     shares: Array
     log_likelihood: float
 
@@ -44,7 +44,7 @@ class ClassMixture:
         space, centres = Scatter.of(step(X), problem.y, problem.weight, problem.n_classes).discriminant_space(SHRINKAGE)
         return cls(space(step(X_target)).astype(np.float64), centres, problem.class_shares())
 
-    def fitted(self, offset: Array | None, *, free_shares: bool) -> Mixture:
+    def fitted(self, offset: Array | None, *, free_shares: bool) -> MixtureFit:
         """Expectation-maximisation over round classes of one variance.
 
         From an `offset`, the classes may move together and draw closer or apart. With None they stay in place.
@@ -66,9 +66,9 @@ class ClassMixture:
                 centres = mean + np.clip(stretch, *STRETCH) * pattern
             variance = max((squares - 2 * np.vdot(sums, centres) + found @ (centres**2).sum(axis=1)) / dimensions, 0.01)
             shares = found if free_shares else shares
-        return Mixture(shares, float(likelihood))
+        return MixtureFit(shares, float(likelihood))
 
-    def moved(self) -> Mixture:
+    def moved(self) -> MixtureFit:
         """The likeliest account that allows an offset. The shares change only if that clearly fits better."""
         centring = self.rows.mean(axis=0) - self.source_shares @ self.centres
         same = self.fitted(centring, free_shares=False)

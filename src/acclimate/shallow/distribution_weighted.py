@@ -17,7 +17,6 @@ from acclimate.estimator import settings
 from acclimate.shallow.base import Adapter
 from acclimate.shallow.heads import fit_head
 from acclimate.shallow.label_shift import tilt
-from acclimate.shallow.method import Method
 from acclimate.shallow.mlls import likeliest_shares
 from acclimate.shallow.source_trust import agreements, belief_from_sources, evidence_from_labels
 
@@ -73,10 +72,6 @@ class DistributionWeighted(Adapter):
     def _check_settings(self) -> None:
         check_number("smoothing", self.smoothing, low=0, above=True)
         check_choice("check_labels", self.check_labels, (True, False))
-
-    def _fit_shared_preprocessing(self, problem: Problem) -> tuple[Problem, Step]:
-        # The automatic mode weighs its sources with this method, on plainly standardised columns.
-        return Method._fit_shared_preprocessing(self, problem)
 
     def _adapt(self, problem: Problem) -> Solution:
         if len(problem.domain_names) > MAX_SOURCES:

@@ -14,6 +14,7 @@ from acclimate.encode.scaling import moments
 from acclimate.estimator import settings
 from acclimate.shallow.base import Adapter
 from acclimate.shallow.class_mixture import ClassMixture
+from acclimate.shallow.squashed_columns import Undone
 
 #: Added to both variances, as a share of the columns' mean, so that a nearly constant column is not blown up.
 VARIANCE_FLOOR = 0.01
@@ -59,6 +60,9 @@ class DomainScaling(Adapter):
     scale: bool = True
     columns: Any = None
     class_shares: Any = "estimate"
+
+    def _undone(self) -> Undone:
+        return "unit" if self.scale else "offset"
 
     def _adapt(self, problem: Problem) -> Solution:
         matched = problem

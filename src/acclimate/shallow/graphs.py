@@ -16,6 +16,14 @@ def neighbour_edges(X: Array, count: int) -> tuple[Array, Array, Array]:
     return np.broadcast_to(starts, others.shape)[others], positions[others], squares[others]
 
 
+def mean_graph(X: Array, count: int) -> Matrix:
+    """Each row's weights, summing to 1, over the rows nearest to it and those to which it is nearest."""
+    starts, ends, _ = neighbour_edges(X.astype(np.float32, copy=False), count)
+    graph = sparse.csr_array((np.ones(len(starts), dtype=np.float32), (starts, ends)), shape=(len(X), len(X)))
+    graph = graph + graph.T
+    return sparse.csr_array(sparse.diags_array(1 / graph.sum(axis=1)) @ graph)
+
+
 def normalised_graph(X: Array, count: int) -> Matrix:
     """`D^(-1/2) W D^(-1/2)`, where `W` joins unit rows to their nearest neighbours, weighted by their cosines."""
     starts, ends, squares = neighbour_edges(X, count)

@@ -35,7 +35,7 @@ class LinearOT(Adapter):
 
     regularization
         A ridge on both covariances, as a share of a column's mean variance. None grows it with the columns per row,
-        as in `CORAL`, where the paper keeps it tiny.
+        where the paper keeps it tiny.
     """
 
     regularization: float | None = None

@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from acclimate.core.checks import check_number
 from acclimate.core.facts import Facts
@@ -16,7 +15,8 @@ from acclimate.encode.scaling import principal_projection
 from acclimate.estimator import settings
 from acclimate.shallow.base import Adapter
 from acclimate.shallow.discriminant import Scatter, nearness
-from acclimate.shallow.graphs import neighbour_edges, propagated
+from acclimate.shallow.graphs import mean_graph, propagated
+from acclimate.shallow.labelled_rows import all_as_source
 from acclimate.shallow.linalg import mean_of
 
 TARGET_ROWS, AGREEMENT_ROWS, NEIGHBOURS = 8000, 1500, 10
@@ -35,10 +35,7 @@ def _directions(X: Array) -> Array:
 
 def neighbour_graph(X: Array, n_classes: int) -> Matrix:
     """Each row's weights, summing to 1, over the rows nearest in direction. Small classes get fewer neighbours."""
-    starts, ends, _ = neighbour_edges(_directions(X), int(np.clip(len(X) / n_classes / 3, 2, NEIGHBOURS)))
-    graph = sparse.csr_array((np.ones(len(starts), dtype=np.float32), (starts, ends)), shape=(len(X), len(X)))
-    graph = graph + graph.T
-    return sparse.csr_array(sparse.diags_array(1 / graph.sum(axis=1)) @ graph)
+    return mean_graph(_directions(X), int(np.clip(len(X) / n_classes / 3, 2, NEIGHBOURS)))
 
 
 def neighbour_agreement(problem: Problem) -> float:
@@ -128,9 +125,7 @@ class SelfTraining(Adapter):
     def _adapt(self, problem: Problem) -> Solution:
         if self.graph is None:
             if len(problem.labelled) > TARGET_ROWS:  # Too many for the graph, so they join the source.
-                X, y, weight = problem.training_set()
-                joined = replace(problem.without_labels(), X=X, y=y, weight=weight / weight.mean(), domains=None)
-                problem = replace(joined, weight_scale=float(weight.mean()))
+                problem = all_as_source(problem, *problem.training_set())
             problem = problem.sampled(len(problem.y), TARGET_ROWS)
         reduce: Step = Rescale(mean_of(problem.X_target), np.ones(problem.X.shape[1]))
         if problem.X.shape[1] > self.n_components:

@@ -14,7 +14,7 @@ from acclimate.encode.columns import MIN_GROUP
 from acclimate.encode.scaling import principal_projection, standardizer
 from acclimate.shallow.discriminant import Scatter
 from acclimate.shallow.folds import held_out_outputs, source_folds
-from acclimate.shallow.graphs import neighbour_edges, propagated
+from acclimate.shallow.graphs import mean_graph, propagated
 from acclimate.shallow.mlls import likeliest_shares
 from acclimate.shallow.stretches import stretches
 from acclimate.shallow.subclasses import subclasses_of
@@ -75,7 +75,7 @@ class ClassMap:
         if 0 < len(labelled) < len(X):
             start = start._fitted(X[labelled], allowed[labelled], remembered)
         neighbours = min(len(X) // len(self.centres), NEIGHBOURS)
-        graph = euclidean_graph(X, neighbours) if len(labelled) < len(X) and neighbours >= 2 else None
+        graph = mean_graph(X, neighbours) if len(labelled) < len(X) and neighbours >= 2 else None
         if remembered:
             return start._fitted(X, allowed, remembered, graph)
         chances = Softmax()(start._allowed_odds(X, allowed))
@@ -121,13 +121,6 @@ class ClassMap:
 
     def _allowed_odds(self, X: Array, allowed: Array | bool) -> Array:
         return np.where(allowed, _log_odds(self.centres, self.shares, self.covariance)(X), -np.inf)
-
-
-def euclidean_graph(X: Array, neighbours: int) -> Matrix:
-    """Each row's weights, summing to 1, over the rows nearest to it and those to which it is nearest."""
-    starts, ends, _ = neighbour_edges(X.astype(np.float32), neighbours)
-    graph = sparse.csr_array((np.ones(len(starts)), (starts, ends)), shape=(len(X), len(X)))
-    return sparse.csr_array(sparse.diags_array(1 / (graph + graph.T).sum(axis=1)) @ (graph + graph.T))
 
 
 def _log_odds(centres: Array, shares: Array, covariance: Array) -> Affine:

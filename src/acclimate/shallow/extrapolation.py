@@ -1,0 +1,81 @@
+"""Extrapolation: correct how far a regression's predictions follow a shift, from a rehearsal within the source."""
+
+from typing import ClassVar
+
+import numpy as np
+
+from acclimate.core.checks import check_number
+from acclimate.core.facts import Facts
+from acclimate.core.problem import Problem, Solution
+from acclimate.core.steps import Rescale, Step
+from acclimate.core.types import Task
+from acclimate.encode.scaling import moments, standardizer
+from acclimate.estimator import settings
+from acclimate.shallow.base import Adapter
+
+ROWS, FEWEST_ROWS = 1500, 60
+#: The share of the source that plays the target.
+HELD_SHARE = 0.4
+
+
+def offset_by(amount: float) -> Step:
+    return Rescale(np.array([-amount]), np.ones(1))
+
+
+@settings
+class Extrapolation(Adapter):
+    """Rehearse the shift within the source, and carry the predictions as much further as they fell short there.
+
+    Trees go flat beyond their rows and penalties shrink slopes, so predictions often follow a shift only part of the
+    way. The estimator is refitted without the 40% of the source that lies furthest towards the target. Its median
+    residual on those rows, over the move in its mean prediction, is `shortfall_`. Target predictions then gain that
+    share of their own mean's move.
+
+    It assumes that the label keeps moving with the columns, and does harm where the source's trend stops or turns.
+    It costs a second fit, to at most 1,500 rows.
+
+    limit
+        The largest share. The rehearsal is not the real shift, so a prior of this spread also pulls the share to 0.
+    """
+
+    facts = Facts(
+        summary="Corrects how far a regression follows the shift, from a rehearsal within the source",
+        paper=None,
+        shift="covariate",
+        tasks=("regression",),
+        search={"limit": (0.1, 0.2, 0.5)},
+        handles_sparse=True,
+    )
+    saved_attributes: ClassVar[tuple[str, ...]] = ("shortfall_",)
+
+    limit: float = 0.2
+
+    def _check_settings(self) -> None:
+        check_number("limit", self.limit, low=0, above=True)
+
+    def _declared_task(self) -> Task:
+        return super()._declared_task() or "regression"
+
+    def _adapt(self, problem: Problem) -> Solution:
+        solution = self._fit_head(problem)
+        self.shortfall_ = self.rehearse(problem)
+        before = np.average(solution.for_source(problem.X)[:, 0], weights=problem.weight)
+        move = float(solution.target(problem.X_target).mean() - before)
+        return Solution(solution.target.then(offset_by(self.shortfall_ * move)), solution.for_source)
+
+    def rehearse(self, problem: Problem) -> float:
+        """By what share of their move the predictions fall short of the truth. Negative if they overshoot."""
+        problem = problem.without_labels().sampled(ROWS, ROWS)
+        scaled = problem.mapped(standardizer(problem.X, problem.X_target))
+        move = moments(scaled.X_target)[0] - moments(scaled.X, problem.weight)[0]
+        # Squared, so that the few columns that moved most set the direction.
+        towards = scaled.X @ (move * np.abs(move))
+        is_held = towards > np.quantile(towards, 1 - HELD_SHARE)
+        if len(is_held) < FEWEST_ROWS or is_held.mean() < HELD_SHARE / 4:
+            return 0.0
+        predicted = self._fit_head(problem.with_source_rows(np.flatnonzero(~is_held))).for_source(problem.X)[:, 0]
+        misses = (problem.y - predicted)[is_held]
+        typical = np.quantile(misses, 0.5, weights=problem.weight[is_held], method="inverted_cdf")
+        moved = predicted[is_held].mean() - predicted[~is_held].mean()
+        noise = misses.var() / len(misses) / self.limit**2
+        return float(np.clip(typical * moved / (moved**2 + noise or 1), -self.limit, self.limit))
