@@ -10,6 +10,7 @@ import pytest
 from lightgbm import LGBMClassifier
 
 import acclimate
+from acclimate.io.table import Table
 
 
 @pytest.fixture
@@ -107,6 +108,16 @@ def test_plain_predictions_need_no_scikit_learn_and_are_the_same_without(files, 
     assert Path("a.csv").read_bytes() == Path("more.csv").read_bytes()
 
 
+def test_a_wide_tables_columns_are_matched_once(files, predict, monkeypatch):
+    X = np.random.default_rng(0).normal(size=(20, 200))
+    acclimate.NoAdaptation().fit(X, np.arange(20) % 2).save("model")
+    pd.DataFrame(X).add_prefix("c").to_csv("rows.csv", index=False)
+    calls, positions = [], Table.positions
+    monkeypatch.setattr(Table, "positions", lambda table, names: calls.append(names) or positions(table, names))
+    assert "20 rows" in predict("rows.csv", model="model").stdout
+    assert len(calls) < 10
+
+
 def test_memory_does_not_grow_with_the_file(saved, predict, monkeypatch):
     monkeypatch.setattr("acclimate.io.delimited.BLOCK_ROWS", 500)
     monkeypatch.setattr("acclimate.io.text.CHUNK", 2**14)
@@ -137,7 +148,8 @@ def test_bad_input(saved, predict):
     Path("rows.csv").write_text("region,age\nEU,3\n")
     assert "lacks 'level'" in predict("rows.csv", status=2).stderr
     assert "is an input" in predict(out="target.csv", status=2).stderr
-    assert "must name a .csv file" in predict(out="more.xlsx", status=2).stderr
+    for name in ("more.xlsx", "more.csv.xz"):
+        assert "must name a .csv file" in predict(out=name, status=2).stderr
     assert "absent.acclimate: No such file" in predict(model="absent.acclimate", status=2).stderr
     Path("cut.acclimate").write_bytes(Path("run/model.acclimate").read_bytes()[:-40])
     assert "damaged" in predict(model="cut.acclimate", status=2).stderr

@@ -3,6 +3,9 @@ import pandas as pd
 import pytest
 
 import acclimate
+from acclimate.encode.compact import code_categories
+from acclimate.encode.encoders import fit_encoder
+from acclimate.encode.media import NGRAMS, Media
 
 
 def table(seed, **more):
@@ -15,6 +18,18 @@ def table(seed, **more):
 def as_if_large(monkeypatch):
     monkeypatch.setattr("acclimate.encode.compact.LARGE_CELLS", 0)
     monkeypatch.setattr("acclimate.core.steps.BLOCK_CELLS", 100)
+
+
+def test_categories_become_codes_and_are_encoded_as_before():
+    remarks = [f"seen on the ward by doctor number {number}" for number in range(400)]
+    words = ["site", "remark", "name"]
+    X, X_target = (table(seed, remark=remarks, name="Ann").astype(dict.fromkeys(words, object)) for seed in (0, 1))
+    X_target.loc[:9, "site"] = np.nan
+    media = Media(encoders=(NGRAMS,), text=["name"])
+    before = fit_encoder(X, X_target, media=media)(X_target)
+    code_categories(X, X_target, media.text)
+    assert [list(each.select_dtypes("category")) for each in (X, X_target)] == [["site"], ["site"]]
+    assert (fit_encoder(X, X_target, media=media)(X_target) != before).nnz == 0
 
 
 def problem(X, X_target):

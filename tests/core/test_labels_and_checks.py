@@ -58,6 +58,7 @@ X, Y, X_TARGET, _ = blobs()
         ({"X": [[1, 2], [3]]}, "differ in length"),
         ({"X": pd.DataFrame(X, columns=list("abca"))}, "repeats the column name 'a'"),
         ({"sample_weight": -np.ones(200)}, "not negative"),
+        ({"sample_weight": ["heavy"] * 200}, "must hold numbers"),
         ({"domains": [None] * 200}, "missing for 200 rows"),
     ],
 )

@@ -7,9 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from acclimate import InputError
-from acclimate.io.domains import stream_rows
 from acclimate.io.files import open_data
 from acclimate.io.notation import written_number
+from acclimate.io.streaming import stream_rows
 from acclimate.io.table import Reading
 
 
@@ -92,7 +92,7 @@ def test_each_file_has_its_own_notation_whatever_the_flag(read):
 
 def streamed(path, text, schema):
     path.write_text(text)
-    parts = stream_rows(open_data(path, Reading()), schema, list(schema), len(schema), Reading())
+    parts = stream_rows(open_data(path, Reading()), schema, list(schema), [len(schema)], Reading())
     return [rows for _, rows, _ in parts]
 
 
@@ -185,6 +185,13 @@ def test_labels_unlike_the_sources(read):
     source, target = read(column(0, 1), column(1, 2), label="x")
     assert target.y.tolist() == [1, 2]
     assert "source lacks: '2'" in source.notes
+
+
+def test_a_fill_value_past_the_limit_is_named_and_can_be_a_gap(read):
+    text = column(1.5, 2.5, "9.96921e+36", separator=",")
+    with pytest.raises(InputError, match=r"line 4: column 'x' .* The limit is 1e\+35"):
+        read(text)
+    assert values(read(text, missing=("9.96921e+36",))[0]) == [1.5, 2.5, None]
 
 
 def test_the_task_is_inferred_or_stated(read):

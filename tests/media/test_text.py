@@ -35,12 +35,6 @@ def test_words(text, words):
     assert words_of(text) == words
 
 
-@settings(max_examples=200, derandomize=True, deadline=None)
-@given(st.text("aZ9'_-! $.\t", max_size=12))
-def test_ascii_is_split_as_any_other_text_is(text):
-    assert [*words_of(text), "é"] == words_of(f"{text} é")
-
-
 @pytest.mark.parametrize(
     ("cells", "kind"),
     [

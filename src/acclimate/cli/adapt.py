@@ -11,9 +11,10 @@ from acclimate.auto.phrases import number, percent
 from acclimate.cli.saved_model import open_model, source_of
 from acclimate.cli.target_job import RESULTS, TargetJob, Targets, run_lines, save_with_summary, written_lines
 from acclimate.cli.terminal import Findings
-from acclimate.core.errors import InputError, listed
+from acclimate.core.errors import InputError
 from acclimate.io.domains import read_like
-from acclimate.io.files import DataFile, has_column, notes_on, open_data
+from acclimate.io.files import DataFile, check_has_column, notes_on, open_data
+from acclimate.io.matching import check_has_all
 from acclimate.io.pooled import names_of
 from acclimate.io.results import MODEL, PREDICTIONS, SUMMARY
 from acclimate.io.table import Table
@@ -62,17 +63,16 @@ def adapt_into(folder: Path, job: AdaptJob) -> Findings:
 
 
 def _read(job: AdaptJob, model: Any, file: DataFile) -> Targets:
-    for flag, column in (("--label", job.label), ("--index", job.index)):
-        if column and not has_column(file, column):
-            raise InputError(f"{flag} names {column!r}, which {file.path} lacks.")
+    check_has_column(file, job.label, "--label")
+    check_has_column(file, job.index, "--index")
     source, index = source_of(model, job.label), job.index or getattr(model, "index_column_", None)
     if job.label in (source.schema or ()):
         raise InputError(f"The model predicts from {job.label!r}, so that cannot be the label.")
     if isinstance(file, Table):
         file.check_size()
     target = read_like(file, source, job.reading, None, index=index, own_columns=False)
-    if isinstance(file, Table) and (lacking := [name for name in source.schema or () if name not in target.schema]):
-        raise InputError(f"{file.path} lacks {listed(lacking)}, which the model needs. It has {listed(file.columns)}.")
+    if isinstance(file, Table):
+        check_has_all(file, source.schema or {}, target.schema)
     model.index_column_ = index
     return Targets(job, source, [target], names_of([file]))
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from acclimate.cli import terminal
-from acclimate.cli.options import column_options, file_options, with_options
+from acclimate.cli.options import Cluster, Encoders, Index, column_options, file_options, with_options
 
 if TYPE_CHECKING:
     from acclimate.io.domains import Roles
@@ -18,11 +18,6 @@ class ProtocolName(StrEnum):
     pairs = "pairs"
     several_sources = "several-sources"
     generalisation = "generalisation"
-
-
-Cluster = Annotated[
-    str | None, Option(metavar="ADDRESS", help="A Dask scheduler whose workers do the fitting. The rows travel there.")
-]
 
 
 @with_options(roles=column_options, reading=file_options)
@@ -53,10 +48,7 @@ def bench(
     metric: Annotated[
         str | None, Option(metavar="NAME", help="Such as accuracy, class-mean, macro-f1, mae or rmse.")
     ] = None,
-    encoder: Annotated[
-        list[str] | None,
-        Option(metavar="NAME", help="For text or images: a Hugging Face model, a folder, or ngrams. Repeatable."),
-    ] = None,
+    encoder: Encoders = None,
     max_rows: Annotated[int | None, Option(min=2, metavar="N", help="A fixed sample of each domain.")] = None,
     target_labels: Annotated[
         int, Option(min=0, metavar="N", help="Give methods this many labelled target rows a class, and score the rest.")
@@ -65,7 +57,7 @@ def bench(
     jobs: Annotated[int, Option(min=1, metavar="N", help="Runs at a time on this machine, a process each.")] = 1,
     cluster: Cluster = None,
     roles: "Roles",
-    index: Annotated[str | None, Option(metavar="COLUMN", help="Numbers or dates along which the rows drift.")] = None,
+    index: Index = None,
     json: Annotated[bool, Option("--json", help="Print JSON in place of the tables.")] = False,
     reading: "Reading",
 ) -> None:

@@ -8,8 +8,17 @@ from typer import Argument, Exit, Option, Typer
 
 import acclimate
 from acclimate.cli import terminal
-from acclimate.cli.bench import Cluster, bench
-from acclimate.cli.options import EffortName, column_options, doubt_options, file_options, with_options
+from acclimate.cli.bench import bench
+from acclimate.cli.options import (
+    Cluster,
+    EffortName,
+    Encoders,
+    Index,
+    column_options,
+    doubt_options,
+    file_options,
+    with_options,
+)
 
 if TYPE_CHECKING:
     from acclimate.cli.doubt import Doubt
@@ -33,18 +42,8 @@ Sources = Annotated[
 ]
 Target = Annotated[Path, Argument(metavar="TARGET", help="The rows to predict, from somewhere else.")]
 Seed = Annotated[int, Option(min=0, metavar="N", help="The same seed gives the same result.")]
-Encoders = Annotated[
-    list[str] | None,
-    Option(
-        metavar="NAME",
-        help="For text or images: a Hugging Face model or a folder, or ngrams for none. Repeatable, to blend several.",
-    ),
-]
 Model = Annotated[Path, Argument(metavar="MODEL", help="A model file, or the folder that fit or adapt wrote.")]
 Out = Annotated[Path, Option(metavar="DIR", help="The folder for the predictions, model, report and summary.")]
-Index = Annotated[
-    str | None, Option(metavar="COLUMN", help="Numbers or dates along which the rows drift, such as time or age.")
-]
 Labels = Annotated[
     list[Path] | None, Option(metavar="FILE", help="A filled-in to_label.csv from another folder. Repeatable.")
 ]

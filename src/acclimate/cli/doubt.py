@@ -18,6 +18,11 @@ from acclimate.io.table import Block, distinct
 SEPARATOR = " | "
 
 
+def check_has_classes(task: str | None) -> None:
+    if task == "regression":
+        raise InputError("--unknown needs classes, and the task is regression.")
+
+
 def unknown_label(classes: Iterable[object]) -> str:
     return distinct(["unknown"], taken=map(str, classes))[0]
 
@@ -38,8 +43,7 @@ class Doubt:
             )
 
         if self.unknown:
-            if model.task_ == "regression":
-                raise InputError("--unknown needs classes, and the task is regression.")
+            check_has_classes(model.task_)
             if not hasattr(model, "unknown_step_"):
                 raise InputError(
                     "This model cannot answer unknown. Fit it again, with the automatic mode or an open-set method."

@@ -8,12 +8,13 @@ from typing import Any
 import pandas as pd
 
 import acclimate
-from acclimate.cli.doubt import unknown_label
+from acclimate.cli.doubt import check_has_classes, unknown_label
 from acclimate.cli.method_settings import chosen_method
 from acclimate.cli.target_job import TargetJob, Targets, run_lines, save_with_summary, written_lines
 from acclimate.cli.terminal import Findings
 from acclimate.core.cells import are_photographs
 from acclimate.core.errors import InputError, listed
+from acclimate.encode.compact import code_categories
 from acclimate.io.domains import Roles, Source
 from acclimate.io.files import DataFile, notes_on, open_data
 from acclimate.io.notation import written_number
@@ -74,6 +75,8 @@ def run_job(job: FitJob, files: Sequence[DataFile], folder: Path) -> tuple[Run, 
     if job.thumbnails and not _may_have_images(source, job):
         raise InputError(f"--thumbnails needs images, and {job.sources[0]} has none.")
     targets = Targets(job, source, read, names[split:]) if read else None
+    if not own_columns:
+        code_categories(source.X, targets.rows.X if targets else None, source.text)
     model = _fitted(job, method, source, targets)
     source_name = ", ".join(names[:split])
     notes = [_task_note(source, model.classes_.tolist() if source.task == "classification" else None, job)]
@@ -90,8 +93,8 @@ def _fitted(job: FitJob, method: Any, source: Source, targets: Targets | None) -
     encoder = tuple(job.encoders) or None
     model: Any = estimator(method=method, encoder=encoder, adaptable=job.adaptable, random_state=job.seed, **columns)
     model.set_params(effort=job.effort, time_budget=job.time_budget)
-    if job.doubt.unknown and source.task == "regression":
-        raise InputError("--unknown needs classes, and the task is regression.")
+    if job.doubt.unknown:
+        check_has_classes(source.task)
     if job.doubt.unknown or (isinstance(method, OpenSet) and source.task == "classification"):
         learned = () if targets is None else targets.rows.learned
         model.unknown = unknown_label([*pd.unique(source.y), *pd.unique(pd.Series(learned))])

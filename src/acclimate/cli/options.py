@@ -17,6 +17,19 @@ if TYPE_CHECKING:
 
 Command = Callable[..., None]
 
+Encoders = Annotated[
+    list[str] | None,
+    Option(
+        metavar="NAME",
+        help="For text or images: a Hugging Face model or a folder, or ngrams for none. Repeatable, to blend several.",
+    ),
+]
+Index = Annotated[
+    str | None, Option(metavar="COLUMN", help="Numbers or dates along which the rows drift, such as time or age.")
+]
+Cluster = Annotated[
+    str | None, Option(metavar="ADDRESS", help="A Dask scheduler whose workers do the fitting. The rows travel there.")
+]
 
 TASKS = ("classification", "regression", *METHODS)
 TaskName: Any = StrEnum("TaskName", TASKS)  # type: ignore[misc]

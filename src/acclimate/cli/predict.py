@@ -8,20 +8,30 @@ import numpy as np
 
 from acclimate.auto.phrases import counted
 from acclimate.cli.doubt import Doubt
-from acclimate.cli.saved_model import open_model, schema_of
+from acclimate.cli.saved_model import column_names, open_model, schema_of
 from acclimate.cli.terminal import Findings
 from acclimate.core.errors import InputError, listed
 from acclimate.core.progress import announce
 from acclimate.core.steps import Chain, IndexedStep
 from acclimate.core.streams import read_ahead
 from acclimate.core.types import ColumnKind
-from acclimate.encode.encoders import TableEncoder
 from acclimate.encode.unreadable import unreadable_names, unreadable_sentence
-from acclimate.io.domains import stream_rows
-from acclimate.io.files import ARRAYS, PARQUET, UNREAD, WORKBOOKS, DataFile, has_column, notes_on, open_data
+from acclimate.io.files import (
+    ARRAYS,
+    PARQUET,
+    UNREAD,
+    WORKBOOKS,
+    DataFile,
+    check_has_column,
+    has_column,
+    notes_on,
+    open_data,
+)
 from acclimate.io.predictions import Predicted, write_predictions
 from acclimate.io.results import writing_results
+from acclimate.io.streaming import stream_rows
 from acclimate.io.table import Reading
+from acclimate.io.text import COMPRESSED
 
 
 def predict_into(
@@ -44,7 +54,7 @@ def predict_into(
         return predict_task_into(out, model, model_path, data, reading, columns)
     if columns:
         raise InputError("--column is for a model of another task than classification or regression.")
-    if out.is_dir() or out.suffix.lower() in (*ARRAYS, *PARQUET, *UNREAD, *WORKBOOKS, ".tsv", ".gz"):
+    if out.is_dir() or out.suffix.lower() in (*ARRAYS, *PARQUET, *UNREAD, *WORKBOOKS, ".tsv", *COMPRESSED):
         raise InputError(f"Predictions are written as CSV, so --out must name a .csv file, not {out}.")
     doubt.apply(model)
     predictor, file = model.predictor_, open_data(data, reading)
@@ -53,18 +63,18 @@ def predict_into(
         known = f"its targets are {listed(targets, 20)}" if targets else "it has only one"
         raise InputError(f"The model has no target {target!r}: {known}.")
     encoder, column = predictor.encoder, None if target else _domain_column(model, file)
-    names = encoder.names if isinstance(encoder, TableEncoder) else ()
     index = _index_column(model, file, index_column)
     if targets and not (target or column) and model.facts.setting != "stream":
         file.notes.append(
             f"Each row went to the target that it resembles. To name one of {listed(targets)}, pass --target."
         )
+    schema, names = schema_of(encoder), column_names(encoder)
     unreadable: list[str] = []
 
     def predicted() -> Iterator[Predicted]:
         done = 0
         aside: dict[str, ColumnKind] = {column: "category"} if column else {}
-        blocks = stream_rows(file, schema_of(encoder), names, encoder.input_widths, reading, aside | index)
+        blocks = stream_rows(file, schema, names, encoder.input_widths, reading, aside | index)
         for block, rows, values in read_ahead(blocks):
             announce("Predicting rows", done)
             places = next((values[name] for name in index), None)
@@ -87,8 +97,7 @@ def predict_into(
 
 def _index_column(model: Any, file: DataFile, given: str | None) -> dict[str, ColumnKind]:
     """The column that places each row, with its kind, if the model has a use for one and the file has it."""
-    if given and not has_column(file, given):
-        raise InputError(f"--index names {given!r}, which {file.path} lacks.")
+    check_has_column(file, given, "--index")
     steps = (model.predictor_.step, *getattr(model, "target_steps_", {}).values())
     last = (step.steps[-1] if isinstance(step, Chain) and step.steps else step for step in steps)
     if (indexed := next((step for step in last if isinstance(step, IndexedStep)), None)) is None:

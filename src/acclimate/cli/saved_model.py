@@ -14,7 +14,8 @@ from acclimate.core.types import Array, Rows
 from acclimate.encode.columns import CategoryColumn
 from acclimate.encode.encoders import Encoder, TableEncoder
 from acclimate.encode.predictor import Predictor
-from acclimate.io.domains import Schema, Source
+from acclimate.io.domains import Source
+from acclimate.io.matching import Schema
 from acclimate.io.model_file import read_model
 from acclimate.io.results import MODEL
 from acclimate.io.saved import SavedModel
@@ -49,6 +50,11 @@ def _bare_model(path: Path) -> BareModel | None:
     return None
 
 
+def column_names(encoder: Encoder) -> tuple[str, ...]:
+    """Every column of the source, if it was a table."""
+    return encoder.names if isinstance(encoder, TableEncoder) else ()
+
+
 def schema_of(encoder: Encoder) -> Schema | None:
     if not isinstance(encoder, TableEncoder):
         return None
@@ -61,7 +67,7 @@ def schema_of(encoder: Encoder) -> Schema | None:
 def source_of(model: Any, label: str | None) -> Source:
     """All that reading a target needs to know of the source: its columns, its label and the classes' spelling."""
     encoder = model.predictor_.encoder
-    names = encoder.names if isinstance(encoder, TableEncoder) else ()
+    names = column_names(encoder)
     label = label or getattr(model, "label_column_", None) or distinct(["label" if names else "y"], taken=names)[0]
     classes = model.classes_ if model.task_ == "classification" else np.zeros(0)
     return Source(

@@ -1,4 +1,4 @@
-"""Texts and images as the cells of a table's column."""
+"""Texts, images and categories as the cells of a table's column."""
 
 import os
 from collections.abc import Sequence
@@ -18,6 +18,11 @@ CHANNELS = (1, 3, 4)
 
 def lone_column(cells: Sequence[Any] | Array, name: str = LONE_COLUMN) -> pd.DataFrame:
     return pd.DataFrame({name: pd.Series(np.fromiter(cells, object, len(cells)), dtype=object)})
+
+
+def as_categorical(codes: Array, levels: Array) -> pd.Categorical:
+    """From each row's place among distinct levels, or -1 for a gap."""
+    return pd.Categorical.from_codes(codes, pd.Index(levels, dtype=object), validate=False)
 
 
 def is_picture(cell: object) -> bool:

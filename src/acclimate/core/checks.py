@@ -93,7 +93,10 @@ def take_rows(X: Rows, positions: Array | slice) -> Rows:
 def check_weights(sample_weight: Any, rows: int) -> Array:
     if sample_weight is None:
         return np.ones(rows)
-    weight = to_numpy(sample_weight).astype(np.float64)
+    try:
+        weight = to_numpy(sample_weight).astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"sample_weight must hold numbers: {error}.") from None
     if weight.shape != (rows,):
         raise InputError(f"sample_weight must hold one weight for each of the {rows:,} rows, not {weight.shape}.")
     if not np.isfinite(weight).all() or (weight < 0).any():

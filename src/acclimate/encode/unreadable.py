@@ -57,7 +57,6 @@ def without_unreadable(
         if lost.all():
             raise InputError(f"None of the target's images can be read: {listed(names)}.")
         note(unreadable_sentence(list(names), "target"))
-        readable = ~lost[problem.labelled]
-        problem = replace(problem, labelled=problem.labelled[readable], y_labelled=problem.y_labelled[readable])
+        problem = problem.with_labels(~lost[problem.labelled])
         X_target, problem = take_rows(X_target, np.flatnonzero(~lost)), problem.with_target_rows(np.flatnonzero(~lost))
     return X, X_target, problem, ~lost

@@ -26,8 +26,6 @@ _MARKS = "\u0300-\u036f\u0591-\u05bd\u064b-\u065f\u0900-\u0963\u0981-\u0dff"
 _SIGNS = "!?$%€£\u2600-\u27bf\U0001f300-\U0001faff"
 _LETTERS = rf"[^\W_{_UNSPACED}]"
 _TOKEN = re.compile(rf"{_LETTERS}++(?:(?:[{_MARKS}]++|'(?={_LETTERS})){_LETTERS}*+)*+|[{_UNSPACED}{_SIGNS}]")
-#: The same for ASCII in lower case, and quicker.
-_ASCII_TOKEN = re.compile(r"[a-z0-9]++(?:'[a-z0-9]++)*+|[!?$%]")
 _ONE_UNSPACED = re.compile(f"[{_UNSPACED}]")
 _WORD = re.compile(rf"(?<!\S)[^\w\s]*+(?:[^\W\d_]|[{_MARKS}'’-])++[^\w\s]*+(?!\S)")  # noqa: RUF001
 
@@ -39,7 +37,7 @@ def as_texts(column: Iterable[object]) -> list[str]:
 
 
 def words_of(text: str) -> list[str]:
-    return _ASCII_TOKEN.findall(text.lower()) if text.isascii() else _TOKEN.findall(_folded(text))
+    return _TOKEN.findall(_folded(text))
 
 
 def triples_of(text: str) -> list[str]:

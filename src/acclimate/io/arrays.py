@@ -39,6 +39,8 @@ class ArrayFile:
             shape, _, dtype = self._header(stream)
         if len(shape) < 2 or dtype.kind not in "biuf" or 0 in shape[1:]:
             raise InputError(f"{path} must hold rows of numbers, but holds {dtype} values in the shape {shape}.")
+        if not shape[0]:
+            raise InputError(f"{path} has no rows of data.")
         self.rows, self.width = shape[0], math.prod(shape[1:])
         #: The shape of one row, which tells an image from a list of numbers.
         self.row_shape = shape[1:]

@@ -1,14 +1,11 @@
-"""A source file, and other files read like it, as the arguments of `fit` and of `predict`."""
+"""A source file, and other files read like it, as the arguments of `fit`."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import chain, islice
-from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from acclimate.core.cells import LONE_COLUMN
 from acclimate.core.checks import check_rows
 from acclimate.core.errors import InputError, listed
 from acclimate.core.labels import infer_task
@@ -16,17 +13,14 @@ from acclimate.core.progress import announce
 from acclimate.core.types import Array, ColumnKind, Rows, Task
 from acclimate.io.arrays import ArrayFile
 from acclimate.io.files import DataFile
-from acclimate.io.folders import CLASS, PATH, ImageFolder
-from acclimate.io.images import are_image_names
-from acclimate.io.kinds import infer_kinds, sample_cells
+from acclimate.io.folders import CLASS, ImageFolder
+from acclimate.io.kinds import infer_kinds
 from acclimate.io.label_column import class_labels, matching_labels, row_block, spellings
+from acclimate.io.matching import Schema, image_columns, match_lone_column, name_by_position
 from acclimate.io.parser import Parser, Wanted
 from acclimate.io.table import Block, Reading, Table
 
 MATCHED_LEVELS, LEVEL_ROWS = 1000, 100_000
-
-#: Each column's kind, and the categories that the source has in it.
-Schema: TypeAlias = Mapping[str, tuple[ColumnKind, Sequence[str]]]
 
 
 @dataclass(frozen=True)
@@ -123,7 +117,7 @@ def _array_source(file: ArrayFile, roles: Roles) -> Source:
         raise InputError(
             f"{'--text' if roles.texts else '--category'} needs a table, and {file.path} is an array of numbers."
         )
-    source = Source(_with_rows(file).matrix(), ignore=roles.ignore, keep=roles.keep)
+    source = Source(file.matrix(), ignore=roles.ignore, keep=roles.keep)
     if roles.label or file.find("y"):
         source.label = roles.label or "y"
         source.y = file.values(source.label, "--label")
@@ -154,7 +148,7 @@ def _array_target(file: ArrayFile, source: Source, domain: str | None) -> Target
     y = file.values(name, "--label") if name else np.full(file.rows, None)
     y = np.where(y == "", np.array(None), y) if y.dtype.kind == "U" else y
     domains = file.values(domain, "--domain") if domain and file.find(domain) else None
-    return Target(file, _with_rows(file).matrix(), y, domains=domains)
+    return Target(file, file.matrix(), y, domains=domains)
 
 
 def _table_source(table: Table, target: DataFile | None, roles: Roles, reading: Reading) -> Source:
@@ -203,7 +197,7 @@ def _lone_label(table: Table, target: DataFile | None, other_uses: Collection[st
         return None
     shared = {*target.positions(table.columns), *other_uses}
     if isinstance(target, ImageFolder):
-        shared |= set(_image_columns(table))
+        shared |= set(image_columns(table))
     if len(lacking := [name for name in table.columns if name not in shared]) != 1:
         return None
     table.note(f"{lacking[0]!r} is taken as the label: it is the one column that the target lacks.")
@@ -225,8 +219,8 @@ def _table_target(
         return Target(table, check_rows(table.files, "X"), np.full(len(table.files), None), _load(table))
     if source.columns and not (table.has_header and source.has_header):
         without_label = [name for name in source.columns if name != source.label]
-        _name_by_position(table, source.columns, without_label, list(source.schema or ()))
-    _match_lone_column(table, source.schema or {})
+        name_by_position(table, source.columns, without_label, list(source.schema or ()))
+    match_lone_column(table, source.schema or {})
     blocks, label = _load(table), source.label or ""
     found = table.positions([*(source.schema or ()), label, *filter(None, aside)])
     matched = {table.columns[position] for position in found.values()}
@@ -248,84 +242,6 @@ def _table_target(
     y = read_labels(table, blocks, found[label], source, reading) if label in found else np.full(len(X), None)
     domains = X.pop(domain).to_numpy() if domain in found else None
     return Target(table, X, y, blocks, domains if domains is not None and pd.notna(domains).any() else None, schema)
-
-
-def stream_rows(
-    file: DataFile,
-    schema: Schema | None,
-    names: Sequence[str],
-    widths: Sequence[int],
-    reading: Reading,
-    aside: Mapping[str, ColumnKind] | None = None,
-) -> Iterator[tuple[Block | None, Rows, dict[str, Array]]]:
-    """Each block as typed and as a model wants it, with the values of the columns that are set `aside`.
-
-    A model of a table has a `schema` and the `names` of all its source's columns; any model has their counts, `widths`.
-    """
-    aside = aside or {}
-    if isinstance(file, ArrayFile):
-        if not any(kind == "image" for kind, _ in (schema or {}).values()):
-            _check_width(file, file.width, widths)
-        values, done = {name: file.values(name, "the model") for name in aside}, 0
-        for rows in _with_rows(file).blocks():
-            own = slice(done, done := done + len(rows))
-            yield None, check_rows(rows, str(file.path)), {name: each[own] for name, each in values.items()}
-        return
-    _match_lone_column(file, schema or {})
-    if schema is None:
-        if isinstance(file, ImageFolder):
-            raise InputError(f"{file.path} holds images, but the model was fitted on an array of numbers.")
-        names = [name for at, name in enumerate(file.columns) if at not in file.positions(aside).values()]
-        _check_width(file, len(names), widths)
-        schema = dict.fromkeys(names, ("number", ()))
-    elif not file.has_header and (len(file.columns) in widths or not set(names) <= set(file.columns)):
-        _name_by_position(file, names)
-    features, schema = schema, {**{name: (kind, ()) for name, kind in aside.items()}, **schema}
-    found = file.positions(schema)
-    if lacking := [name for name in schema if name not in found]:
-        raise InputError(f"{file.path} lacks {listed(lacking)}, which the model needs. It has {listed(file.columns)}.")
-    blocks = file.blocks()
-    if (first := next(blocks, None)) is None:
-        raise _no_rows(file)
-    wanted = {name: Wanted(position, *schema[name]) for name, position in found.items()}
-    parser = Parser(file, wanted, reading, [first], fitted=True)
-    for block in chain([first], blocks):
-        rows = parser.coded_frame(block)
-        values = {name: (rows[name] if name in features else rows.pop(name)).to_numpy() for name in aside}
-        yield block, rows, values
-
-
-def _match_lone_column(table: Table, schema: Schema) -> None:
-    """A folder's images, or a bare list's texts, have no name of their own: they match the other side's one column."""
-    images = [name for name, (kind, _) in schema.items() if kind == "image"]
-    if len(images) == 1 and (isinstance(table, ImageFolder) or images[0] in (PATH, LONE_COLUMN)):
-        wanted, own = images[0], _image_columns(table)
-    elif list(schema) == [LONE_COLUMN]:
-        wanted, own = LONE_COLUMN, table.columns
-    else:
-        return
-    if len(own) == 1 and not table.positions([wanted]):
-        table.columns = [wanted if name == own[0] else name for name in table.columns]
-
-
-def _image_columns(table: Table) -> list[str]:
-    cells = sample_cells(list(islice(table.blocks(), 1)) or _load(table), range(len(table.columns)))
-    return [
-        name for name, column in zip(table.columns, cells.values(), strict=True) if are_image_names(column.tolist())
-    ]
-
-
-def _name_by_position(table: Table, *choices: Sequence[str]) -> None:
-    """Where either file has no header, columns are matched in order, with or without the label."""
-    for names in choices:
-        if len(names) == len(table.columns):
-            table.columns = list(names)
-            table.header = table.header if table.has_header else list(names)
-            return
-    raise InputError(
-        f"{table.path} has {len(table.columns)} columns and the source has {len(choices[0])}, "
-        "so without a header in both they cannot be matched."
-    )
 
 
 def _inferred(
@@ -350,29 +266,10 @@ def _levels(column: pd.Series) -> list[str]:
 
 def _load(table: Table) -> list[Block]:
     announce(f"Reading {table.path.name}")
-    if not (blocks := list(table.blocks())):
-        raise _no_rows(table)
-    return blocks
+    return list(table.filled_blocks())
 
 
 def _parse(
     table: Table, blocks: Sequence[Block], wanted: Mapping[str, Wanted], reading: Reading, *, fitted: bool = False
 ) -> pd.DataFrame:
     return Parser(table, wanted, reading, blocks, fitted).frame(blocks, f"Reading {table.path.name}")
-
-
-def _check_width(file: DataFile, found: int, needed: Sequence[int]) -> None:
-    if found not in needed:
-        raise InputError(
-            f"{file.path} has {found:,} columns, but the model needs {needed[0]:,}, in the source's order."
-        )
-
-
-def _with_rows(file: ArrayFile) -> ArrayFile:
-    if not file.rows:
-        raise _no_rows(file)
-    return file
-
-
-def _no_rows(file: DataFile) -> InputError:
-    return InputError(f"{file.path} has no rows of data.")

@@ -54,6 +54,12 @@ def has_column(file: DataFile, column: str | None) -> bool:
     return bool(column and (file.find(column) if isinstance(file, ArrayFile) else file.positions([column])))
 
 
+def check_has_column(file: DataFile, column: str | None, flag: str) -> None:
+    """If the flag was given at all."""
+    if column and not has_column(file, column):
+        raise InputError(f"{flag} names {column!r}, which {file.path} lacks.")
+
+
 def notes_on(*files: DataFile) -> list[str]:
     """What was worth telling about reading them so far. Notes may be passed on, so they name no folder."""
     named = (

@@ -11,7 +11,9 @@ from typing import Any, NoReturn
 import numpy as np
 import pandas as pd
 
+from acclimate.core.cells import as_categorical
 from acclimate.core.errors import InputError
+from acclimate.core.limits import MAX_VALUE
 from acclimate.core.progress import announce
 from acclimate.core.types import Array, ColumnKind
 from acclimate.io import notation
@@ -105,7 +107,7 @@ class Parser:
     def _coded_categories(self, column: Wanted, cells: Array, lines: Array) -> Array:
         codes, levels = self._levels(column, cells)
         merged, distinct = pd.factorize(levels)
-        return pd.Categorical.from_codes(merged[codes], pd.Index(distinct, dtype=object), validate=False)
+        return as_categorical(merged[codes], distinct)
 
     def _levels(self, column: Wanted, cells: Array) -> tuple[Array, Array]:
         """Each row's place among the distinct cells, and what each of those is read as."""
@@ -132,8 +134,8 @@ class Parser:
             values = self._values(column, cells, lines, lambda found, mark: _read_numbers(found, mark, unit))
         if self._gap_numbers:
             values[np.isin(values, self._gap_numbers)] = np.nan
-        if np.isinf(values).any():
-            self._refuse(column, cells, lines, np.isinf(values))
+        if (too_large := np.abs(values) > MAX_VALUE).any():
+            self._refuse(column, cells, lines, too_large)
         return values
 
     def _dates(self, column: Wanted, cells: Array, lines: Array) -> Array:
@@ -205,7 +207,9 @@ class Parser:
     def _refuse(self, column: Wanted, cells: Array, lines: Array, rows: Array) -> NoReturn:
         place, name, text = self._first(column, cells, lines, rows)
         advice = f"Correct the cell, or pass --missing={shlex.quote(text)} if it marks a gap."
-        if column.kind == "date" and text.replace(".", "", 1).isdigit():
+        if column.kind == "number" and (number := notation.written_number(text)) and _is_too_large(number):
+            advice = f"The limit is {MAX_VALUE:g}. {advice}"
+        elif column.kind == "date" and text.replace(".", "", 1).isdigit():
             advice = "If that is a spreadsheet's count of days, format the column as dates and save it again."
         elif column.kind == "number" and notation.is_date(text):
             advice = "If the source has a spreadsheet's count of days here, format that as dates and save it again."
@@ -227,6 +231,10 @@ def _frame(columns: Mapping[str, Array]) -> pd.DataFrame:
 
 def _texts(cells: Array) -> Iterable[str]:
     return (cell for cell in dict.fromkeys(cells.tolist()) if isinstance(cell, str)) if cells.dtype == object else ()
+
+
+def _is_too_large(number: notation.Number) -> bool:
+    return abs(number.value(".") or number.value(",") or 0) > MAX_VALUE
 
 
 def _read_numbers(cells: list[Any], mark: str, unit: str) -> Array:

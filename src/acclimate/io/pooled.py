@@ -10,7 +10,7 @@ import pandas as pd
 from acclimate.core.errors import InputError, listed
 from acclimate.core.types import Array, Rows
 from acclimate.io.domains import Roles, Source, Target, read_like, read_source
-from acclimate.io.files import DataFile, has_column
+from acclimate.io.files import DataFile, check_has_column, has_column
 from acclimate.io.folders import ImageFolder
 from acclimate.io.table import Reading, Table, distinct
 
@@ -33,8 +33,8 @@ def read_domains(
     # A column that some other file has need not be in the first, but one that none has is refused there.
     elsewhere = not has_column(first, roles.domain) and any(has_column(file, roles.domain) for file in files)
     # The source may lack the index, and is then taken to come before the target.
-    if lacking := [file for file in target_files or source_files if roles.index and not has_column(file, roles.index)]:
-        raise InputError(f"--index names {roles.index!r}, which {lacking[0].path} lacks.")
+    for file in target_files or source_files:
+        check_has_column(file, roles.index, "--index")
     source = read_source(
         first,
         next(iter(target_files), None),

@@ -90,6 +90,14 @@ class Table:
         """Every row once, from the start, in blocks that are never empty."""
         raise NotImplementedError
 
+    def filled_blocks(self) -> Iterator[Block]:
+        """The same, refusing a table that has no rows."""
+        blocks = self.blocks()
+        if (first := next(blocks, None)) is None:
+            raise InputError(f"{self.path} has no rows of data.")
+        yield first
+        yield from blocks
+
     def check_size(self) -> None:
         """Refuse a table too large to hold in memory, without reading its cells."""
         raise NotImplementedError

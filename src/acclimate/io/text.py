@@ -17,14 +17,15 @@ from acclimate.core.errors import InputError
 
 CHUNK = 2**20
 MAX_LINE = 2**24
-_OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+#: What opens a file of each such ending.
+COMPRESSED: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 #: Other legacy encodings cannot be told from Windows-1252 by a table's few words, so they have to be named.
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_32", "cp1252"]
 
 
 @contextmanager
 def _opened(path: Path) -> Iterator[IO[bytes]]:
-    with _OPENERS.get(path.suffix.lower(), open)(path, "rb") as file:
+    with COMPRESSED.get(path.suffix.lower(), open)(path, "rb") as file:
         try:
             yield file
         except (EOFError, OSError, zlib.error, lzma.LZMAError) as error:
