@@ -1,4 +1,4 @@
-"""Time and peak memory of every method on a large input and on one ten times as large.
+"""Time and peak memory of every shallow method on a large input and on one ten times as large.
 
     python benchmarks/scale.py [METHOD ...] [--rows N] [--regression]
 
@@ -16,8 +16,9 @@ import numpy as np
 from shifts import covariate_shift, feature_shift
 
 import acclimate
+from acclimate.shallow.method import BY_SOURCE_DOMAIN
 
-COLUMNS, GROWTH, LABELLED, SOURCES = 64, 10, 200, 3
+COLUMNS, GROWTH, LABELLED, DOMAINS = 64, 10, 200, 3
 MAX_SECONDS, MAX_GIGABYTES, MAX_RATIO = 120, 2, 12
 #: Fits are repeated, at most `REPEATS` times, until they have taken this many seconds; the quickest counts.
 ENOUGH, REPEATS = 3, 5
@@ -32,8 +33,10 @@ def measure(name: str, rows: int, regression: bool, cpu_time: bool) -> tuple[flo
     extra = {}
     if method.facts.setting == "few target labels":
         extra["y_target"] = np.where(np.arange(rows) < LABELLED, y_target, np.nan)
-    if method.facts.setting == "several sources":
-        extra["domains"] = np.arange(rows) % SOURCES
+    if method.facts.setting in BY_SOURCE_DOMAIN:
+        extra["domains"] = np.arange(rows) % DOMAINS
+    if method.facts.setting == "several targets":
+        extra["target_domains"] = np.arange(rows) % DOMAINS
 
     clock, times = time.process_time if cpu_time else time.perf_counter, []
     while len(times) < REPEATS and sum(times) < ENOUGH:

@@ -47,9 +47,9 @@ def test_a_detector_is_measured_against_itself_without_adapting(tmp_path, monkey
     attempts, run = [], Attempt.run
     monkeypatch.setattr(Attempt, "run", lambda attempt: attempts.append(attempt) or run(attempt))
 
-    def compared():
+    def compared(**options):
         detector = tasks.DADetector(network=str(FOLDER / NETWORK), image_size=64, epochs=1)
-        return benchmark(tmp_path / "wheat", {"adapted": detector}, seeds=1, out=tmp_path / "out")
+        return benchmark(tmp_path / "wheat", {"adapted": detector}, seeds=1, out=tmp_path / "out", **options)
 
     results = compared()
     assert results.runs["error"].isna().all(), results.failures
@@ -57,6 +57,8 @@ def test_a_detector_is_measured_against_itself_without_adapting(tmp_path, monkey
     assert [each.model.strength for each in attempts] == [0, 1]
     assert all(each.arguments.keys() == {"X", "y", "X_target"} for each in attempts)
     assert compared().reused == 2
+    (failure,) = compared(protocol="generalisation").failures
+    assert failure.startswith("adapted failed in 1 run: It needs the target's rows")
     monkeypatch.setattr(Attempt, "run", lambda attempt: pytest.fail("redone"))
     table.assign(BoxesString="1 1 9 9").to_csv(tmp_path / "wheat/official_test.csv", index=False)
     with pytest.raises(pytest.fail.Exception, match="redone"):

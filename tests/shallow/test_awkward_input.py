@@ -106,3 +106,9 @@ def test_a_stream_names_the_classes_that_it_cannot_follow():
     assert not any("too few to follow" in note for note in model("OnlineAdapter").fit(X, y).notes_)
     y[:2] = 2
     assert any("too few to follow" in note for note in model("OnlineAdapter").fit(X, y).notes_)
+
+
+def test_domain_scaling_undoes_a_change_of_unit():
+    X, y, X_target, y_target = blobs(classes=3)
+    X_target[:, 0] *= 1000
+    assert model("DomainScaling").fit(X, y, X_target=X_target).score(X_target, y_target) > 0.8

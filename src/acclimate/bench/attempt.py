@@ -52,9 +52,11 @@ class Attempt:
         if isinstance(model, Auto):
             details["estimate"] = float(model.estimate_.value)
         is_blend = isinstance(model, Auto) and model.method is None
-        for sentence in () if is_blend or getattr(model, "strength", None) == 0 else model.notes_:
-            if sentence.endswith(NOT_ADAPTED):  # Its score would be the baseline's under another name.
-                return Answers(error=self._lack(sentence.removesuffix(NOT_ADAPTED)))
+        for sentence in () if is_blend else model.notes_:
+            # A task's model is "trained". Either way, the score would be the baseline's under another name.
+            cause, is_unadapted, _ = sentence.replace(" was trained ", " was fitted ").partition(NOT_ADAPTED)
+            if is_unadapted:
+                return Answers(error=self._lack(cause))
         return Answers(predictions, details)
 
     def _lack(self, cause: str) -> str:
