@@ -17,15 +17,19 @@ bike-by-season california-housing nir-tablets student-performance wine-quality
 ROWS, PAIRS = 1000, 4
 
 
-def read_domain(folder, name, label, half):
-    """A sample from the even or the odd rows, since some sets hold the same specimens in each domain."""
+def halves_of(meta):
+    """The rows of a source and of a target: even and odd, if the set holds the same specimens in each domain."""
+    return (slice(0, None, 2), slice(1, None, 2)) if meta.get("paired_rows") else (slice(None),) * 2
+
+
+def read_domain(folder, name, label, half, most=ROWS):
     if (path := folder / f"{name}.npz").exists():
         arrays = np.load(path)
         X, y = arrays["X"].reshape(len(arrays["y"]), -1), arrays["y"]
     else:
         X = pd.read_csv(folder / f"{name}.csv", low_memory=False)
         y = np.array(X.pop(label).tolist())
-    rows = np.random.default_rng(0).permutation(np.arange(len(y))[half])[:ROWS]
+    rows = np.random.default_rng(0).permutation(np.arange(len(y))[half])[:most]
     return (X.iloc[rows] if isinstance(X, pd.DataFrame) else X[rows]), y[rows]
 
 
@@ -33,7 +37,7 @@ def pairs(folder):
     """The family, the task, and (X, y, X_target, y_target) of each pair."""
     meta = json.loads((folder / "meta.json").read_text())
     names = list(meta["domains"])
-    halves = (slice(0, None, 2), slice(1, None, 2)) if meta.get("paired_rows") else (slice(None),) * 2
+    halves = halves_of(meta)
     for source, target in list(zip(names, names[1:] + names[:1], strict=True))[:PAIRS]:
         X, y = read_domain(folder, source, meta["label"], halves[0])
         family = "regression" if meta["task"] == "regression" else "tables" if hasattr(X, "iloc") else "features"

@@ -150,9 +150,9 @@ class _Pool:
         if (displaced := clues.displaced_classes(mixture, ClassMixture.of(aligned))) > support:
             support, reason = displaced, "The target shows the source's classes, moved as a whole."
         as_given = self.baseline.step(self.sample.X_target)
-        support *= clues.goes_its_own_way(tested, columns)
-        support *= clues.sharpens(as_given, self.baseline.step(aligned.X_target))
-        self.move_columns("Per-domain scaling", support, columns, reason, class_shares=shares)
+        scaled = support * clues.goes_its_own_way(tested, columns)
+        scaled *= clues.sharpens(as_given, self.baseline.step(aligned.X_target))
+        self.move_columns("Per-domain scaling", scaled, columns, reason, class_shares=shares)
         reason = "Measurements moved, and nothing shows whether that is drift or real."
         measured = clues.measurements(tested)
         support = HEDGE * self.strength * clues.goes_its_own_way(tested, measured)
@@ -161,7 +161,9 @@ class _Pool:
             support *= 1 - apart * (1 - clues.sharpens(as_given, self.baseline.step(centred)))
         self.move_columns("Per-domain centring", support, measured, reason, scale=False)
         reason = "The target lies far from the source, so the source's class shares say little about it."
-        self.correct_shares(0.8 * clues.remoteness(tested) * (1 - clues.widespread_drift(tested, whole)), 0.2, reason)
+        # Drift would be misread as new shares, and the scaling has already allowed for those.
+        drifted = max(clues.widespread_drift(tested, whole), scaled)
+        self.correct_shares(0.8 * clues.remoteness(tested) * (1 - drifted), 0.2, reason)
 
     def move_columns(self, name: str, support: float, columns: Array, reason: str, **settings: object) -> None:
         if len(columns) and (weight := self._take(support)):
