@@ -35,7 +35,8 @@ def test_scores_are_lightgbms_to_the_last_bit(task, leaves):
     model = booster(gaps=leaves == 37, num_leaves=leaves, **task)
     forest = Forest.read(model.model_to_string())
     X = rows(FOREST_ROWS + 1, 1)
-    for column, thresholds in forest.thresholds.items():
+    for column in np.unique(forest.columns):
+        thresholds = forest.thresholds[forest.columns == column]
         on_the_edge = thresholds[(abs(thresholds) > 1e-30) & (abs(thresholds) < 1e30)]
         X[: len(on_the_edge), column] = on_the_edge
     for part in (X, X[:1], np.asfortranarray(X, dtype=np.float32)):

@@ -15,8 +15,8 @@ import numpy as np
 from acclimate.core.errors import ModelFileError
 from acclimate.core.types import Array
 
-#: Rows and leaves that are taken together, so that their bits stay in cache.
-BLOCK_ROWS, GROUP_LEAVES = 8192, 2048
+#: Rows, leaves and tests that are taken together, so that their bits stay in cache.
+BLOCK_ROWS, GROUP_LEAVES, LONE_TESTS = 8192, 2048, 16
 #: A leaf's number must fit a byte. Walking is quicker for larger trees anyway.
 MOST_LEAVES = 256
 #: LightGBM's codes for `x <= threshold`, where only NaN, if anything, counts as missing.
@@ -78,8 +78,9 @@ class Forest:
     #: "regression", "binary" or "multiclass".
     objective: str
     outputs: int
-    #: The thresholds that each column is tested against. Tests are numbered in this order.
-    thresholds: dict[int, Array]
+    #: Each test's column and threshold, in order of both.
+    columns: Array
+    thresholds: Array
     groups: list[_Group]
 
     @classmethod
@@ -104,7 +105,6 @@ class Forest:
         # Complex numbers sort as pairs do.
         pairs = _numbers(body, "split_feature", int) + 1j * _numbers(body, "threshold", float)
         distinct, tests = np.unique(pairs, return_inverse=True)
-        columns, starts = np.unique(distinct.real.astype(int), return_index=True)
         children = np.array([by_tree(_numbers(body, name, int), sizes - 1) for name in ("left_child", "right_child")])
         tests, values = by_tree(tests, sizes - 1), by_tree(_numbers(body, "leaf_value", float), sizes)
         size = outputs * max(1, min(GROUP_LEAVES // width, 64) // outputs)
@@ -112,7 +112,8 @@ class Forest:
         return cls(
             objective[1],
             outputs,
-            dict(zip(columns.tolist(), np.split(distinct.imag.copy(), starts[1:]), strict=True)),
+            distinct.real.astype(int),
+            distinct.imag.copy(),
             [_Group.of(children[:, span], tests[span], values[span], sizes[span]) for span in spans],
         )
 
@@ -129,11 +130,17 @@ class Forest:
         return scores.T
 
     def _passing(self, rows: Array) -> Array:
-        column, packed = np.zeros(len(rows) + -len(rows) % 64), []
-        for position, thresholds in self.thresholds.items():
-            column[: len(rows)] = rows[:, position]
-            packed.append(np.packbits(column <= thresholds[:, None], axis=1))
-        return np.concatenate(packed).view(np.uint64)
+        passing = np.zeros((len(self.columns), -(-len(rows) // 64)), dtype=np.uint64)
+        packed = passing.view(np.uint8)[:, : -(-len(rows) // 8)]
+        columns, starts, counts = np.unique(self.columns, return_index=True, return_counts=True)
+        # Columns with one test, as a category's flags have, are too little work for a call each.
+        lone = starts[counts == 1]
+        for tests in np.array_split(lone, 1 + len(lone) // LONE_TESTS):
+            packed[tests] = np.packbits(rows.T[self.columns[tests]] <= self.thresholds[tests, None], axis=1)
+        for position, start, count in np.column_stack([columns, starts, counts])[counts > 1].tolist():
+            column, span = np.ascontiguousarray(rows[:, position], np.float64), slice(start, start + count)
+            packed[span] = np.packbits(column <= self.thresholds[span, None], axis=1)
+        return passing
 
 
 def _numbers(text: str, field: str, dtype: type) -> Array:
