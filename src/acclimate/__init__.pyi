@@ -15,6 +15,7 @@ from .core.cluster import on_cluster as on_cluster
 from .core.errors import AcclimateError as AcclimateError
 from .core.errors import DivergenceError as DivergenceError
 from .core.errors import InputError as InputError
+from .core.errors import MissingExtraError as MissingExtraError
 from .core.errors import ModelFileError as ModelFileError
 from .core.errors import NotAdaptedWarning as NotAdaptedWarning
 from .io.folders import image_folder as image_folder
