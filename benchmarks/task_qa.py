@@ -2,7 +2,8 @@
 
     python benchmarks/task_qa.py DATA/qa-squad-subjqa --results qa.jsonl --target tripadvisor
 
-The source is SQuAD. The target "reworded" needs no data: its source and target are made here.
+The source is SQuAD, unless --source names another.
+The target "reworded" needs no data: its source and target are made here.
 """
 
 import numpy as np
@@ -14,7 +15,12 @@ from acclimate.tasks.language import sharing_frozen_states
 from acclimate.tasks.qa.metrics import answer_scores
 
 #: Short passages and one trained layer, so that a CPU can afford the table.
-MOST_CHARACTERS, TRAIN, FEW = 600, 200, 50
+MOST_CHARACTERS, TRAIN, TEST, FEW = 600, 200, 170, 50
+FILES = {
+    "squad": "squad_wikipedia.csv",
+    "tripadvisor": "tripadvisor_reviews.csv",
+    "electronics": "electronics_reviews.csv",
+}
 REAL = {"trained_layers": 1}
 MADE = {"network": "google/bert_uncased_L-2_H-128_A-2", "learning_rate": 5e-4, "epochs": 1}
 WORDS = {
@@ -34,7 +40,7 @@ def reviews(path):
     table = table[table.context.str.len() <= MOST_CHARACTERS]
     passages = pd.factorize(table.context)[0]
     table = table.iloc[np.argsort(np.random.default_rng(0).permutation(len(table))[passages], kind="stable")]
-    return table[:TRAIN], table[~table.context.isin(table.context[:TRAIN])]
+    return table[:TRAIN], table[~table.context.isin(table.context[:TRAIN])][:TEST]
 
 
 def made(sentence, count, seed):
@@ -53,13 +59,15 @@ def rows_of(source, target):
     """Each row's training examples, what it knows of the target, and its settings."""
     passages, questions = {"X_target": list(target.context)}, {"X_target": target[["question", "context"]]}
     few = [*target.answers[:FEW], *[None] * (len(target) - FEW)]
+    always = {"hold_out": 0}
     return {
-        "Source only": (source, {}, {}),
-        "Target-trained": (target, {}, {}),
-        "Questions": (source, questions, {}),
-        "Passages": (source, passages, {}),
+        "Source only": (source, {}, always),
+        "Target-trained": (target, {}, always),
+        "Default": (source, questions, {}),
+        "Questions": (source, questions, always),
+        "Passages": (source, passages, always),
         "Passages, generated answers": (source, passages, {"generated_answers": 1}),
-        "Passages, generator": (source, passages, {"generator": "google/flan-t5-small"}),
+        "Passages, generator": (source, passages, always | {"generator": "google/flan-t5-small"}),
         f"Questions, {FEW} answers": (source, questions | {"y_target": few}, {}),
         "The network as it is": (source, {}, {"max_steps": 0}),
     }
@@ -67,15 +75,16 @@ def rows_of(source, target):
 
 def main():
     arguments = parser(__doc__)
-    arguments.add_argument("--target", choices=["tripadvisor", "electronics", "reworded"], default="tripadvisor")
+    arguments.add_argument("--source", choices=FILES, default="squad")
+    arguments.add_argument("--target", choices=[*FILES, "reworded"], default="tripadvisor")
     arguments.set_defaults(seeds=[0])
     given = arguments.parse_args()
     if given.target == "reworded":
         source, target, test = made(PLAIN, 3000, 0), made(REWORDED, 3000, 1), made(REWORDED, 400, 2)
         test = test[~test.context.isin(target.context)]
     else:
-        source = reviews(given.data / "squad_wikipedia.csv")[0]
-        target, test = reviews(given.data / f"{given.target}_reviews.csv")
+        source = reviews(given.data / FILES[given.source])[0]
+        target, test = reviews(given.data / FILES[given.target])
     print(f"{len(source)} source examples, {len(target)} of the target, and a test of {len(test)}")
 
     def scores(examples, known, settings, seed):
@@ -89,7 +98,7 @@ def main():
         for name, job in rows_of(source, target).items():
             if name in ("Source only", "Target-trained", *(given.only or [name])):
                 runs[name] = [
-                    scored(given.results, [given.target, name, seed], lambda: scores(*job, seed))  # noqa: B023
+                    scored(given.results, [given.source, given.target, name, seed], lambda: scores(*job, seed))  # noqa: B023
                     for seed in given.seeds
                 ]
     report(runs)

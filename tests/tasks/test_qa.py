@@ -1,4 +1,5 @@
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from acclimate.core.errors import InputError
 from acclimate.encode.pretrained import Pretrained
 from acclimate.tasks import QAAdapter, read
 from acclimate.tasks.qa.examples import checked_examples
+from acclimate.tasks.qa.held_out import Trial, split
 from acclimate.tasks.qa.metrics import answer_scores
 from acclimate.tasks.qa.questions import cloze_questions, picked_answers
 from acclimate.tasks.qa.reader import Reader, best_span
@@ -64,7 +66,7 @@ def model():
     """Also taught that a passage with no name has no answer to "Who ?"."""
     X, y = examples("books", 48)
     X, y = [*X, *[("Who ?", f"the novel {word} 1950 was long") for word in ("was", "the", "long")] * 3], y + [[]] * 9
-    return adapter(epochs=25, max_steps=None).fit(X, y, X_target=PASSAGES)
+    return adapter(epochs=25, max_steps=None, hold_out=0).fit(X, y, X_target=PASSAGES)
 
 
 @pytest.fixture
@@ -80,6 +82,59 @@ def questions(monkeypatch):
 def test_it_learns_to_answer_and_to_abstain(model):
     assert model.score(*SOURCE) > 0.8
     assert model.predict([("Who ?", "the novel was 1950 was long"), "a passage alone"]) == ["", ""]
+
+
+@pytest.fixture(scope="module")
+def retrained(model, tmp_path_factory):
+    """Fits of a network that can answer already."""
+    folder = tmp_path_factory.mktemp("networks") / "able"
+    model.built.model.save_pretrained(folder)
+    model.built.tokenizer.save_pretrained(folder)
+    return lambda **settings: adapter(**{"network": folder, "epochs": 8, "max_steps": None} | settings)
+
+
+def test_training_that_gains_nothing_on_held_out_questions_is_not_kept(retrained):
+    X, y = examples("books", 60)
+    guarded, forced = (retrained(learning_rate=0.3, epochs=1, hold_out=share).fit(X, y) for share in (0.2, 0))
+    assert forced.score(*SOURCE) < 0.8 < guarded.score(*SOURCE)
+    assert "no clear gain" in guarded.notes_[-1]
+    guarded.save("model.acclimate")
+    assert acclimate.load("model.acclimate").predict(X) == retrained(max_steps=0).fit(X, y).predict(X)
+    assert retrained(epochs=1).fit(X, y, X_target=X[:2], y_target=y[:2]).state_["weights"]
+
+
+def test_a_gain_on_the_source_is_kept_unless_the_network_suits_the_target_better(retrained, monkeypatch):
+    X, y = examples("books", 60)
+    X, y = [("?", passage) for _, passage in X], [re.search(r"\d+", passage)[0] for _, passage in X]
+    y = y if retrained(max_steps=0).fit(X, y).score(X, y) < 0.5 else [re.search(r"[A-Z]\w+", p)[0] for _, p in X]
+    assert retrained().fit(X, y, X_target=X).score(X, y) > 0.8
+    monkeypatch.setattr(Reader, "confidence", lambda _, own: float(own[0].question != "?"))
+    kept = retrained().fit(X, y, X_target=SOURCE[0])
+    assert "on the target" in kept.notes_[-1]
+    assert kept.score(*SOURCE) > 0.8
+
+
+@pytest.mark.parametrize(("mended", "is_kept"), [(0, False), (1, False), (3, False), (8, True)])
+def test_a_few_lucky_answers_are_no_clear_gain(mended, is_kept):
+    held = checked_examples([("Who?", f"Anna {number}") for number in range(40)], ["Anna"] * 40)
+    answers = iter([["Anna"] * right + [""] * (40 - right) for right in (30, 30 + mended)])
+    assert Trial(lambda _: next(answers), held, 0).verdict()[0] is is_kept
+
+
+def test_a_reader_is_surer_of_questions_that_it_can_answer(model):
+    untrained = adapter(max_steps=0).fit(*SOURCE).built
+    assert 0 < untrained.confidence(checked_examples(SOURCE[0])) < 0.2
+    assert 0.6 < model.built.confidence(checked_examples(SOURCE[0])) <= 1
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_no_passage_is_both_trained_on_and_held_out(seed):
+    passages = np.random.default_rng(seed).integers(40, size=100)
+    source = checked_examples([("Who?", f"Anna {number}") for number in passages], ["Anna"] * 100)
+    rest, held = split(source, 0.2, seed)
+    assert (len(rest) + len(held), 10 <= len(held) <= 20) == (100, True)
+    assert not {each.context for each in rest} & {each.context for each in held}
+    assert split(source[:40], 0.2, seed) == (source[:40], [])
 
 
 def test_an_answer_is_found_in_any_window_of_a_long_passage(model):

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ from acclimate.tasks.files import take
 from acclimate.tasks.language import mean_over
 from acclimate.tasks.qa.examples import Answer, Example, checked_examples
 from acclimate.tasks.qa.files import QAFiles
+from acclimate.tasks.qa.held_out import Trial, head_start, split
 from acclimate.tasks.qa.metrics import answer_scores
 from acclimate.tasks.qa.questions import cloze_questions, generator_input, picked_answers
 from acclimate.tasks.qa.reader import Reader, Window
@@ -58,6 +60,10 @@ class QAAdapter(TrainedTask):
     differently, and does harm where the picked answers are unlike the real ones. The layers below `trained_layers`
     run once a window.
 
+    More training can harm a network that answers already. So unless there are target answers to learn from, given or
+    generated, it is kept as it was if training gains nothing clear on held-out source questions, or less than the
+    network's own lead on the target, which is estimated from how much surer it is there.
+
     The paper's reader is recurrent, its generator is trained from nothing, and it picks named entities as answers.
     Here both networks are pretrained transformers, the answers are names, numbers and runs of uncommon words, and the
     questions are cloze questions unless a `generator` is named. People's questions are preferred to either, since the
@@ -72,6 +78,8 @@ class QAAdapter(TrainedTask):
     generator: Any = None
     #: The weight of the written questions' answers as labels. At 0, as in the paper, they only feed the discriminator.
     generated_answers: float = 0.0
+    #: The share of the source's questions, up to 500, that judges whether training is kept. 0 keeps it regardless.
+    hold_out: float = 0.2
     trained_layers: int = 2
     #: Tokens that are read at once, the question's included.
     window: int = 384
@@ -89,6 +97,7 @@ class QAAdapter(TrainedTask):
     def _check_settings(self) -> None:
         super()._check_settings()
         check_number("generated_answers", self.generated_answers, low=0, high=1e30)
+        check_number("hold_out", self.hold_out, low=0, high=0.5)
         check_number("trained_layers", self.trained_layers, low=0, whole=True)
         check_number("window", self.window, low=24, whole=True)
         if self.max_steps is not None:
@@ -104,26 +113,32 @@ class QAAdapter(TrainedTask):
         if target and not self.strength:
             self.note("At strength 0 nothing of the target is used, its answers included.")
         source, target = _labelled(source), target if self._adapts(len(target)) else []
+        abstains = any(example.answers == () for example in source + target)
         network = Pretrained.named(self.network or NETWORK)
         with self._seeded(seed) as processes:
             reader = Reader(network, self.trained_layers, self.window, processes.device)
             if reader.is_new:
                 self.note("The network is new to answering. It needs many examples, and more trained_layers.")
+            is_judged = not (reader.is_new or _labelled(target) or (target and self.generated_answers))
+            source, held = split(source, self.hold_out * (is_judged and self.max_steps != 0), seed)
             windows = {"source": reader.windows(source), "labelled": reader.windows(_labelled(target))}
             if not any(window.label[0] for window in windows["source"]):
                 raise InputError(f"No source answer fits into a window of {reader.window} tokens. Raise window.")
             size = self.batch_size or BATCH_SIZE
             steps = self._capped(math.ceil((self.epochs or EPOCHS) * len(windows["source"]) / size))
             windows |= self._target_windows(reader, source, target, steps * size, processes, seed)
+            lengths = [each.label[1] - each.label[0] + 1 for each in windows["source"] + windows["labelled"]]
+            longest = max(USUAL_LONGEST, int(np.quantile(lengths, 0.99)))
+            answer = partial(reader.answers, longest=longest, abstains=abstains)
+            trial = Trial(answer, held, head_start(reader, source + held, target, seed)) if held else None
             self._learn(reader, windows, steps, processes, seed)
-        lengths = [each.label[1] - each.label[0] + 1 for each in windows["source"] + windows["labelled"]]
-        return {
-            "network": tuple(network),
-            "window": reader.window,
-            "longest": max(USUAL_LONGEST, int(np.quantile(lengths, 0.99))),
-            "abstains": any(example.answers == () for example in source + target),
-            "weights": weights_of(reader.model, trained_only=True),
-        }
+        weights = weights_of(reader.model, trained_only=True)
+        if trial:
+            is_better, sentence = trial.verdict()
+            self.note(sentence)
+            weights = weights if is_better else {}
+        sizes = {"window": reader.window, "longest": longest}
+        return {"network": tuple(network), **sizes, "abstains": abstains, "weights": weights}
 
     def _capped(self, steps: int) -> int:
         return steps if self.max_steps is None else min(steps, self.max_steps)

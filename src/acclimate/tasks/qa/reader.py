@@ -1,10 +1,11 @@
 """A network that marks an answer's first and last token, in overlapping windows of a passage."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.special import softmax
 
 from acclimate.core.backend import F, torch
 from acclimate.core.errors import InputError
@@ -91,24 +92,35 @@ class Reader:
         labels = torch.tensor([window.label for window in windows], device=self.device)
         return F.cross_entropy(self.logits(states, windows), labels)
 
+    def _read(self, windows: Sequence[Window], stage: str, *, keep: bool) -> Iterator[tuple[Window, Array]]:
+        """Each window with its logits, the longest first."""
+        windows = sorted(windows, key=lambda window: -len(window.ids))
+        for done in range(0, len(windows), READ_TOGETHER):
+            announce(stage, done, len(windows))
+            some = windows[done : done + READ_TOGETHER]
+            with evaluating(self.model):
+                logits = self.logits(self.states(some, keep=keep)[0], some).cpu().numpy()
+            yield from zip(some, logits, strict=True)
+
+    def confidence(self, examples: Sequence[Example]) -> float:
+        """The mean, over the questions, of the likeliest start's probability times the likeliest end's."""
+        best = np.zeros(len(examples))
+        for window, logits in self._read(self.windows(examples), "Trying the network as it is", keep=True):
+            best[window.example] = max(best[window.example], softmax(logits, axis=0)[1:].max(axis=0).prod())
+        return float(best.mean())
+
     def answers(self, examples: Sequence[Example], longest: int, *, abstains: bool) -> list[Answer]:
         """The best span of any window. If it `abstains`, none where every window likes "no answer" better."""
         answers = [Answer()] * len(examples)
         best, against = np.full(len(examples), -np.inf), np.full(len(examples), np.inf)
-        windows = sorted(self.windows(examples), key=lambda window: -len(window.ids))
-        for done in range(0, len(windows), READ_TOGETHER):
-            announce("Answering", done, len(windows))
-            some = windows[done : done + READ_TOGETHER]
-            with evaluating(self.model):
-                logits = self.logits(self.states(some, keep=False)[0], some).cpu().numpy()
-            for window, own in zip(some, logits, strict=True):
-                at = window.example
-                against[at] = min(against[at], own[0].sum())
-                if len(window.offsets):
-                    score, first, last = best_span(own[window.first :][: len(window.offsets)], longest)
-                    if score > best[at]:
-                        characters = int(window.offsets[first, 0]), int(window.offsets[last, 1])
-                        best[at], answers[at] = score, Answer.cut_from(examples[at].context, *characters)
+        for window, own in self._read(self.windows(examples), "Answering", keep=False):
+            at = window.example
+            against[at] = min(against[at], own[0].sum())
+            if len(window.offsets):
+                score, first, last = best_span(own[window.first :][: len(window.offsets)], longest)
+                if score > best[at]:
+                    characters = int(window.offsets[first, 0]), int(window.offsets[last, 1])
+                    best[at], answers[at] = score, Answer.cut_from(examples[at].context, *characters)
         return [Answer() if abstains and none else each for each, none in zip(answers, against > best, strict=True)]
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from acclimate.core.progress import announce
 from acclimate.core.types import Array
+from acclimate.tasks.gain import is_clear
 from acclimate.tasks.recommendation.factors import Choice, Factoriser, Factors
 from acclimate.tasks.recommendation.ratings import SIDES, USERS, Ratings
 
@@ -112,7 +113,5 @@ class Validation:
         return self.best(factoriser, [choice], ratios, stage)
 
     def shows_gain(self, before: Array, after: Array) -> bool:
-        """Whether the errors fell by more than one standard error, in which a user's ratings count together."""
-        users = np.concatenate([held.pairs[USERS] for _, held in self.folds])
-        gains = before - after
-        return bool(gains.sum() > np.linalg.norm(np.bincount(users, gains - gains.mean())))
+        """A user's ratings count together."""
+        return is_clear(before - after, np.concatenate([held.pairs[USERS] for _, held in self.folds]))
