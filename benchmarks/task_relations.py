@@ -2,7 +2,7 @@
 
 python benchmarks/task_relations.py DATA --results relations.jsonl --seeds 0 1
 
-DATA/relations-crossre holds a CSV file a domain. The defaults were chosen on ai, science and music, which are left out.
+DATA/relations-crossre holds a CSV file a domain. --domains may also name ai, music and science.
 """
 
 from functools import partial
@@ -16,7 +16,12 @@ from acclimate.tasks import RelationAdapter
 from acclimate.tasks.language import sharing_frozen_states
 
 DOMAINS = ("literature", "news", "politics")
-RUNS = {"source only": {"strength": 0}, "paper": {"reversal": 1, "centring": 0}, "default": {}}
+RUNS = {
+    "source only": {"strength": 0},
+    "paper": {"reversal": 1, "centring": 0},
+    "mild": {"reversal": 0.1, "centring": 0.5},
+    "default": {},
+}
 #: A scanner's mistakes. They leave every offset as it was.
 MISREAD = str.maketrans("olOL", "0101")
 
@@ -27,11 +32,14 @@ def thirds(pairs):
     return [pairs[third == number] for number in range(3)]
 
 
-def problems(data):
+def problems(data, domains):
     """By name: the source, the target to fit on, and the held-out target."""
-    tables = {name: pd.read_csv(data / "relations-crossre" / f"{name}.csv", keep_default_na=False) for name in DOMAINS}
+    tables = {
+        name: pd.read_csv(data / "relations-crossre" / f"{name}.csv", keep_default_na=False)
+        for name in {*DOMAINS, *domains}
+    }
     found = {}
-    for source, target in permutations(DOMAINS, 2):
+    for source, target in permutations(domains, 2):
         *seen, held_out = thirds(tables[target])
         found[f"{source} to {target}"] = tables[source], pd.concat(seen), held_out
     clean, *scanned = thirds(pd.concat([tables["literature"], tables["news"]]))
@@ -39,26 +47,20 @@ def problems(data):
     return found, (clean, *scanned)
 
 
-def scores(labelled, target, held_out, **settings):
-    """Macro F1, and the same without centring, which comes after training."""
+def macro_f1(labelled, target, held_out, **settings):
     model = RelationAdapter(**settings).fit(labelled, labelled.relation, X_target=target)
-    centred = model.score(held_out, held_out.relation)
-    if not model.state_["offset"].any():
-        return centred, centred
-    model.state_["offset"] *= 0
-    return centred, model.score(held_out, held_out.relation)
+    return model.score(held_out, held_out.relation)
 
 
 def measured(arguments, name, source, target, held_out):
     def mean(key, labelled, **settings):
-        run = partial(scores, labelled, target, held_out, **settings)
+        run = partial(macro_f1, labelled, target, held_out, **settings)
         return np.mean(
             [scored(arguments.results, (*key, seed), partial(run, random_state=seed))[0] for seed in arguments.seeds],
-            axis=0,
         )
 
-    (before, _), (paper, _), (default, uncentred) = (mean((name, run), source, **RUNS[run]) for run in RUNS)
-    return before, paper, uncentred, default, mean((name.split()[-1], "target-trained"), target, strength=0)[0]
+    best = mean((name.split()[-1], "target-trained"), target, strength=0)
+    return *(mean((name, run), source, **settings) for run, settings in RUNS.items()), best
 
 
 def show(name, figures):
@@ -68,13 +70,15 @@ def show(name, figures):
 
 
 if __name__ == "__main__":
-    arguments = parser(__doc__).parse_args()
-    real, controlled = problems(arguments.data)
+    options = parser(__doc__)
+    options.add_argument("--domains", nargs="+", default=DOMAINS)
+    arguments = options.parse_args()
+    real, controlled = problems(arguments.data, arguments.domains)
     header(
         "Source to target",
         "Source only",
         "`reversal=1, centring=0`",
-        "`centring=0`",
+        "`reversal=0.1, centring=0.5`",
         "Default",
         "Target-trained",
         "Gap closed",

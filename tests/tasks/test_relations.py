@@ -130,8 +130,15 @@ def test_the_reversed_gradient_reaches_the_encoder():
     assert all(not np.array_equal(adapted[name], plain[name]) for name in adapted if "weight" in name)
 
 
+def test_by_default_the_source_s_classifier_is_kept_and_a_quarter_of_the_gap_is_taken_off():
+    default, plain, whole = (fitted(**settings).state_ for settings in ({}, {"strength": 0}, {"centring": 1}))
+    np.testing.assert_array_equal(default["head"].weights, plain["head"].weights)
+    np.testing.assert_allclose(4 * default["offset"], whole["offset"], atol=1e-6)
+    assert default["offset"].any()
+
+
 def test_no_strength_is_the_source_only_model():
-    plain, alone = fitted(strength=0), fitted(None)
+    plain, alone = fitted(strength=0, reversal=1), fitted(None)
     np.testing.assert_array_equal(plain.predict_proba(TARGET), alone.predict_proba(TARGET))
     assert "domain" not in plain.history_
     assert "without adapting" in alone.notes_[0]

@@ -38,21 +38,22 @@ TUNING_EPOCHS, TUNING_BATCH_SIZE = 2, 16
 
 @settings
 class RelationAdapter(ClassifyingTask, EncoderTask):
-    """Classify the relation of two spans from features in which a discriminator cannot tell the domains apart.
+    """Classify the relation of two spans from vectors that are moved towards the source's, or that hide the domain.
 
     A pair's vector joins the encoder's mean states over each span, the token before each and the tokens between them.
-    A linear layer makes features of it, and the loss is `CE(source relations) + BCE(domain)`, whose second gradient
-    is reversed and ramped. Relations count equally in the first term, as they do in macro F1.
+    A linear layer makes features of it, and the loss is `CE(source relations)`, in which relations count equally, as
+    they do in macro F1. With `reversal`, the paper's `BCE(domain)` is added, whose gradient is reversed and ramped.
 
-    It assumes that the domains word the same relations differently. It cannot learn a relation that the source barely
-    has, and does harm where the relations' shares differ much. With `layers=0` its cost is one pass of the encoder
-    over each distinct text. The paper's encoder is convolutional and reads entity types; this one is a pretrained
-    transformer, and needs none. `centring=0` leaves out the one addition.
+    It assumes that the domains word the same relations differently, and cannot learn one that the source barely has.
+    Making the domains alike also forces the source's shares of the relations on the target, and real domains differ in
+    those. So the default is only a light `centring`, which is no part of the paper. With `layers=0` it costs one pass
+    of the encoder over each distinct text. The paper's encoder is convolutional and reads entity types; this one is a
+    pretrained transformer, and needs none.
 
     `X` is a DataFrame, or a sequence of mappings or of `(text, head, tail)`. A span is its words, or `(start, end)`.
 
     reversal
-        The reversed gradient's factor at `strength=1`. DANN's 1 also erases the domains' own shares of the relations.
+        The reversed gradient's factor at `strength=1`. Try 0.1 where the relations' shares are known to be alike.
     markers
         Whether each span is wrapped in signs, so that the encoder sees which pair is meant. A text then passes it once
         for each of its pairs. None does so if any layer is trained.
@@ -70,7 +71,8 @@ class RelationAdapter(ClassifyingTask, EncoderTask):
     metric = "macro F1"
 
     layers: int = 0
-    reversal: float = 0.1
+    centring: float = 0.25
+    reversal: float = 0.0
     markers: bool | None = None
     no_relation: Any = None
 
@@ -92,7 +94,7 @@ class RelationAdapter(ClassifyingTask, EncoderTask):
         markers = self.layers > 0 if self.markers is None else self.markers
         with self._seeded(seed) as processes:
             reader = Reader.loaded(self._pretrained(), self.layers, self.max_tokens, processes.device)
-            pairs = tokenized(reader, material.labelled + material.target, markers=markers)
+            pairs = tokenized(reader, material.labelled + (material.target if self.reversal else []), markers=markers)
             vectors = _read(reader, pairs, keep=True)
             weight = _class_weights(material.y, unrelated)
             head = self._train_on(reader, pairs, vectors, material.y, weight, processes, seed)
