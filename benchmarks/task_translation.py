@@ -55,7 +55,7 @@ def main():
     def translations(pairs, known, settings, seed):
         model = TranslationAdapter(**{"max_steps": STEPS, **settings}, random_state=seed)
         model.fit(pairs.en, pairs.fr, **known)
-        return model.predict(tests[0].en), model.predict(tests[1].en, domain="general")
+        return model.predict(tests[0].en), model.predict(tests[1].en, domain="source")
 
     for seed in given.seeds:
         runs = {

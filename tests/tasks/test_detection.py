@@ -459,6 +459,23 @@ class TestAnnotations:
         Path("a.csv").write_text("My boxes\n\nimage,xmin,ymin,xmax,ymax,label\n" + "i/0.png,8,8,40,40,cat\n" * 3)
         assert any("a.csv" in note for note in tasks.read("a.csv", "detection").notes)
 
+    def test_coco_with_its_numbers_as_text(self):
+        content = json.loads(json.dumps(write_coco("source", X, Y)), parse_int=str, parse_float=str)
+        Path("source.json").write_text(json.dumps(content))
+        assert [each["boxes"].tolist() for each in tasks.read("source.json", "detection").y] == [e["boxes"] for e in Y]
+        content["images"][0] |= {"width": "128", "height": "128"}
+        Path("source.json").write_text(json.dumps(content))
+        with pytest.raises(InputError, match="is 128 x 128 pixels, but it is 64 x 64"):
+            tasks.read("source.json", "detection")
+
+    @pytest.mark.parametrize("name", ["black cafe\u0301", "black\xa0caf\xe9 "])
+    def test_a_class_is_the_same_however_its_name_is_encoded(self, name):
+        content = write_coco("source", X, Y)
+        next(each for each in content["categories"] if each["name"] == "cat")["name"] = name
+        Path("source.json").write_text(json.dumps(content))
+        first = tasks.read("source.json", "detection").y[0]
+        assert (first["labels"], first["category_ids"]["black caf\xe9"]) == (["black caf\xe9"], 17)
+
     def test_coco(self):
         content = write_coco("source", X, Y)
         first, second, third, *_ = content["annotations"]

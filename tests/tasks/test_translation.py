@@ -83,7 +83,7 @@ def batches(monkeypatch):
 
 def test_the_tag_chooses_the_domains_word_and_the_general_one_is_kept(model):
     assert model.predict(["bank"]) == ["rive"]
-    assert model.predict(["bank"], domain="general") == ["banque"]
+    assert model.predict(["bank"], domain="source") == model.predict(["bank"], domain="general") == ["banque"]
     assert model.evaluate(*TARGET)["chrF"] > 70
 
 

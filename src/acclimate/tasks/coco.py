@@ -1,6 +1,7 @@
 """What every COCO file has: images, categories, and annotations that point at both. A task checks the rest."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -38,9 +39,10 @@ class Coco:
     def numbers(self, annotation: Entry, key: str, count: int | None = None) -> Array:
         """An annotation's list of finite numbers, such as its `bbox`."""
         values: Any = annotation.get(key)
-        are_numbers = isinstance(values, list) and all(type(v) in (int, float) and abs(v) < 1e15 for v in values)
-        if are_numbers and count in (None, len(values)):
-            return np.array(values, dtype=float)
+        if isinstance(values, list) and count in (None, len(values)):
+            numbers = np.array(list(map(_number, values)))
+            if (abs(numbers) < 1e15).all():
+                return numbers
         wanted = f"{count} numbers" if count else "numbers"
         raise InputError(f"{self.place(annotation)}: {key!r} must be a list of {wanted}, not {values!r:.60}.")
 
@@ -75,6 +77,13 @@ def open_coco(path: Path) -> Coco:
         annotations[annotation["image_id"]].append(annotation)
     images = _files(path, list(entries.values()))
     return Coco(path, images, list(entries.values()), categories, list(annotations.values()))
+
+
+def _number(value: Any) -> float:
+    """NaN for what is none. Converters from XML leave numbers as text."""
+    with suppress(TypeError, ValueError, OverflowError):
+        return np.nan if isinstance(value, bool) else float(value)
+    return np.nan
 
 
 def _place(path: Path, annotation: Entry) -> str:
@@ -118,7 +127,6 @@ def _files(path: Path, entries: list[Entry]) -> list[str]:
         place, file = f"{path}, image {entry['id']!r}", str(found[0] / name)
         if not is_file(file):
             raise InputError(f"{place}: there is no file {file}. Put the images beside the JSON file, or in 'images'.")
-        stated: Any = entry.get("width"), entry.get("height")
-        is_stated = all(isinstance(side, int | float) and side > 0 for side in stated)
-        files.append(as_annotated(file, stated, place) if is_stated else file)
+        stated: Any = _number(entry.get("width")), _number(entry.get("height"))
+        files.append(as_annotated(file, stated, place) if all(side > 0 for side in stated) else file)
     return files

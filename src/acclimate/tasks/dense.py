@@ -13,9 +13,9 @@ from acclimate.core.checks import check_choice, check_number
 from acclimate.core.errors import InputError
 from acclimate.core.progress import announce
 from acclimate.core.types import Array, Module, Tensor
+from acclimate.deep.normalisation import keeping_statistics, running_statistics
 from acclimate.deep.plan import Stage
 from acclimate.deep.processes import Processes
-from acclimate.deep.run import keeping_statistics, running_statistics
 from acclimate.deep.sampling import Cycle
 from acclimate.encode.pretrained import Pretrained
 from acclimate.estimator import settings

@@ -131,7 +131,7 @@ def as_annotated(path: str, stated: Size, place: str) -> str:
         if size_of(image) == stated:
             return image
     found = "{} x {}".format(*size_of(path))
-    raise InputError(f"{place} says that {path} is {stated[0]} x {stated[1]} pixels, but it is {found}.")
+    raise InputError(f"{place} says that {path} is {stated[0]:g} x {stated[1]:g} pixels, but it is {found}.")
 
 
 def open_image(image: Any, size: Size | None = None) -> "Image":

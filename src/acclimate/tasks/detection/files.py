@@ -11,6 +11,7 @@ import numpy as np
 
 from acclimate.core.errors import InputError, listed
 from acclimate.core.types import ColumnKind
+from acclimate.io.table import tidy
 from acclimate.tasks.coco import Coco, has_box, is_coco, is_crowd, open_coco
 from acclimate.tasks.detection.objects import Label, check_objects, refuse_boxless
 from acclimate.tasks.detection.precision import coco_box
@@ -124,7 +125,7 @@ def _checked(fields: dict[str, Any], image: str, places: Sequence[str]) -> dict[
 
 
 def _read_coco(coco: Coco) -> Examples:
-    names = {key: str(category["name"]).strip() for key, category in coco.categories.items()}
+    names = {key: tidy(str(category["name"])) for key, category in coco.categories.items()}
     category_ids = {name: key for key, name in names.items()}
     y, boxless = [], []
     for image, annotations in zip(coco.images, coco.annotations, strict=True):

@@ -177,7 +177,7 @@ class LSDA(Detector):
         with torch.no_grad():
             logits = naming[1](_described(replace(scene, early=naming[0]), 0, proposals.boxes), strength)
         if self.state_["scoring"] == "margin":
-            table = (logits[:, :-1] - logits[:, -1:]).double().sigmoid().cpu().numpy()
+            table = (logits[:, :-1] - logits[:, -1:]).cpu().double().sigmoid().numpy()
         else:
             shares = (logits if strength else logits[:, :-1]).softmax(1)[:, : len(self.classes_)]
             table = proposals.objectness[:, None] * shares.cpu().numpy()

@@ -11,6 +11,7 @@ import pandas as pd
 from acclimate.core.checks import to_numpy
 from acclimate.core.errors import InputError
 from acclimate.core.types import Array
+from acclimate.io.table import tidy
 from acclimate.tasks.checks import Place
 from acclimate.tasks.images import CORNERS, Size, size_of
 
@@ -115,8 +116,8 @@ def _problem(box: Sequence[float], size: Size) -> str | None:
 
 
 def _label(given: Any, place: str) -> Label:
-    if isinstance(given, str) and given.strip():
-        return str(given).strip()
+    if isinstance(given, str) and (name := tidy(str(given))):
+        return name
     if isinstance(given, Integral) or (isinstance(given, float) and given.is_integer()):
         return int(given)
     if pd.isna(given) is True or isinstance(given, str):

@@ -52,7 +52,7 @@ class TranslationAdapter(TrainedTask):
       as often as the others. It is all that adapts when the target has no translations.
 
     Selection assumes that some general pairs resemble the domain, and gains nothing if none does. Fine-tuning on a
-    narrow source can leave a network worse than it was, and any of it forgets: score `domain="general"` too.
+    narrow source can leave a network worse than it was, and any of it forgets: score `domain="source"` too.
     A step costs a pass forward and back, without dropout. The papers trained recurrent networks from nothing.
     Here the network is pretrained, so the first stage is only the steps that `repeats` leaves over.
 
@@ -204,9 +204,9 @@ class TranslationAdapter(TrainedTask):
         set_weights(translator.parts, state["weights"])
         return translator
 
-    def predict(self, X: Any, *, domain: Literal["target", "general"] = "target") -> list[str]:
-        """A translation a sentence. `domain="general"` leaves the tag off, for sentences like the source's."""
-        check_choice("domain", domain, ("target", "general"))
+    def predict(self, X: Any, *, domain: str = "target") -> list[str]:
+        """A translation a sentence. `domain="source"`, also called "general", leaves the tag off."""
+        check_choice("domain", domain, ("target", "source", "general"))
         self._check_settings()
         pairs, translator = checked_pairs(X), self.built
         _check_direction(pairs, self.state_["names"])
