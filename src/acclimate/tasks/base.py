@@ -63,7 +63,7 @@ class TaskEstimator(Fittable):
         """
         self.check_installed()
         self._start_fit()
-        vars(self).pop("built", None)
+        self.__dict__.pop("built", None)
         self._check_settings()
         check_lengths(X, y, "X", "y")
         if y_target is not None:
