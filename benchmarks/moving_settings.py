@@ -1,6 +1,8 @@
-"""The tables of docs/test-time.md and docs/indexed-domains.md. No method sees a target label.
+"""Adapting at test time, and along an index. No method sees a target label.
 
-The data folder holds digits-usps-mnist-16 (usps.npz, mnist.npz), gas-sensor-drift (batch1.npz, ...) and
+python benchmarks/moving_settings.py DATA --results FILE [--tables test-time generated real]
+
+DATA holds digits-usps-mnist-16 (usps.npz, mnist.npz), gas-sensor-drift (batch1.npz, ...) and
 office31-images (amazon, webcam).
 """
 
@@ -157,6 +159,7 @@ def real_table(arguments):
         ),
         "`GradualSelfTraining(stops=1)`": partial(deep.GradualSelfTraining, stops=1),
         "IDOL": deep.IDOL,
+        '`IDOL(statistics="own")`': partial(deep.IDOL, statistics="own"),
         "PCIDA": deep.PCIDA,
     }
     indexed_table(arguments, methods, {"Turned digits": turning_digits, "Gas sensors": gas_batches})

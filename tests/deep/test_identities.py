@@ -244,6 +244,24 @@ def test_cogan_generators_share_all_but_their_last_layer():
     assert method._model(batch.run).body[0] is batch.run.parts.target_reader
 
 
+@pytest.mark.parametrize("statistics", ["own", "source"])
+def test_cogan_normalises_each_domain_as_it_is_told(statistics):
+    X, y, X_target, _ = blobs()
+    model = deep.CoGAN(epochs=4, width=8, learning_rate=0.02, statistics=statistics, random_state=0)
+    reader, (norm, *_) = model.fit(X, y, X_target=X_target + 3).network_[0]
+    both = np.vstack([X, X_target + 3])
+    means = reader(torch.tensor((X_target + 3 - both.mean(0)) / both.std(0), dtype=torch.float32)).mean(0)
+    assert torch.allclose(norm.running_mean, means, atol=0.02) == (statistics == "own")
+    assert (model.predict(X, domain="source") == y).mean() > 0.8
+
+
+def test_fixmatch_normalises_the_strong_view_by_the_sources_statistics_if_the_target_is():
+    method = deep.FixMatch(statistics="source", threshold=0, augment=lambda x, rng: x)
+    batch = batch_of(method)
+    loss = method._losses(batch, batch.run.parts)["consistency"]
+    assert loss.item() == approx(deep.consistency_loss(batch.outputs.target, batch.outputs.target, 0).item())
+
+
 class Negate(nn.Module):
     def forward(self, x):
         return -x

@@ -254,3 +254,20 @@ def test_the_command_runs_a_deep_method_and_its_model_predicts_without_torch(tmp
     assert "'deep' extra" in " ".join(run(fit, without_torch).stderr.split())
     assert run("predict run target.npz --out again.csv", without_torch).returncode == 0
     assert (tmp_path / "again.csv").read_text() == (tmp_path / "run" / "predictions.csv").read_text()
+
+
+def test_items_that_carry_a_gradient_are_read_as_plain_numbers(tmp_path):
+    rows = torch.tensor(X, requires_grad=True)
+    tracked, plain = (
+        deep.SourceOnly(**QUICK, epochs=1, checkpoint=folder).fit(data.TensorDataset(each, torch.tensor(y)))
+        for each, folder in ((rows, tmp_path), (rows.detach(), None))
+    )
+    np.testing.assert_array_equal(tracked.predict_proba(X), plain.predict_proba(X))
+
+
+@pytest.mark.parametrize(
+    ("name", "switch"), [("CDAN", "entropy_weights"), ("CyCADA", "feature_level"), ("PCIDA", "mixture")]
+)
+def test_a_switch_takes_only_true_or_false(name, switch):
+    with pytest.raises(acclimate.InputError, match=f"{switch} must be one of True, False"):
+        getattr(deep, name)(**{switch: "no"}).fit(X, y, X_target=X_TARGET)

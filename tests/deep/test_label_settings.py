@@ -146,11 +146,16 @@ def partial_problem():
 
 @pytest.mark.parametrize("method", [IWAN, SAN, ISRA])
 def test_partial_methods_find_which_classes_the_target_has(method, partial_problem, tmp_path):
-    (data, baseline), model = partial_problem, small(method)
+    (data, baseline), model = partial_problem, small(method, statistics="source")
     assert accuracy(model, *data) > max(0.9, baseline + 0.1)
     model.save(tmp_path / "model")
     shares = acclimate.load(tmp_path / "model").target_shares_
     np.testing.assert_allclose(shares, [1 / 4] * 4 + [0] * 8, atol=0.06)
+
+
+def test_san_gains_with_the_pooled_statistics_that_are_its_default(partial_problem):
+    data, baseline = partial_problem
+    assert accuracy(small(SAN), *data) > baseline + 0.07
 
 
 @pytest.mark.parametrize("method", [IWAN, SAN, ISRA])

@@ -1,9 +1,9 @@
 """The training settings that all deep methods share, and the run and the trainer that follow from them."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import fields, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, ClassVar, Literal, Self, get_args
+from typing import Any, ClassVar, Literal, get_args
 
 import joblib
 import numpy as np
@@ -21,7 +21,7 @@ from acclimate.deep.processes import Processes
 from acclimate.deep.run import Run
 from acclimate.deep.trainer import Trainer, check_checkpoint
 from acclimate.estimator import settings
-from acclimate.io.saved import OF_THE_MACHINE, SavedModel
+from acclimate.io.saved import OF_THE_MACHINE
 from acclimate.shallow.folds import source_folds
 
 Selector = Literal["last", "source", "infomax", "nuclear_norm", "snd"]
@@ -71,18 +71,7 @@ class Recipe(NetworkEstimator):
         kinds = {"optimizer": Algorithm, "schedule": Schedule, "select": Selector, "precision": Precision}
         for name, kind in (kinds | {"statistics": Statistics}).items():
             check_choice(name, getattr(self, name), get_args(kind))
-        for switch in (field.name for field in fields(self) if isinstance(field.default, bool)):
-            check_choice(switch, getattr(self, switch), (True, False))
         check_checkpoint(self.checkpoint)
-
-    def to_saved(self) -> SavedModel:
-        saved = super().to_saved()
-        return replace(saved, settings=saved.settings | dict.fromkeys(OF_THE_MACHINE))
-
-    @classmethod
-    def from_saved(cls, saved: SavedModel) -> Self:
-        """A path in someone else's file must never be written to."""
-        return super().from_saved(replace(saved, settings=saved.settings | dict.fromkeys(OF_THE_MACHINE)))
 
     def _check_selector(self, problem: Problem) -> None:
         if self.select not in ("last", "source") and (problem.is_regression or problem.X_target.shape[0] < 2):

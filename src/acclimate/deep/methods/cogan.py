@@ -19,6 +19,8 @@ from acclimate.estimator import settings
 NOISE, LABEL_WEIGHT, PAIR_WEIGHT = 100, 10.0, 0.01
 #: The share of the steps that is spent first on the source alone.
 PRETRAINING = 0.5
+#: The discriminators' share of the learning rate. The further they outrun the generators, the more the classes drift.
+JUDGING_RATE = 0.5
 
 
 @settings
@@ -28,9 +30,10 @@ class CoGAN(DeepAdapter):
     The generators share all but their last layer, and the discriminators all but their first: the network's own first
     layer reads the source, and a copy of it the target. As in the authors' code, the features of each generated pair
     are drawn together, and `strength` weighs that. Unlike the paper, the private layers start out equal, from a network
-    trained on the source. Only they can differ between the domains, so it suits a local change, such as of contrast,
-    and fails on distant domains. No label holds the target's layer, so a short run can do harm even with no shift. It
-    costs about four times what DANN does. Your own network must be an nn.Sequential.
+    trained on the source, and batch normalisation takes the target's own `statistics`. Only the first layer's weights
+    can differ between the domains, so the GANs suit a local change, such as of contrast, and fail on distant domains.
+    No label holds the target's layer, so a short run can do harm even with no shift. It costs about four times what
+    DANN does. Your own network must be an nn.Sequential.
     """
 
     facts = Facts(
@@ -40,6 +43,9 @@ class CoGAN(DeepAdapter):
         search=STRENGTHS,
     )
     _trains_jointly: ClassVar[bool] = False
+
+    def _normalises_apart(self) -> bool:
+        return self.statistics == "own"
 
     def _parts(self, run: Run) -> dict[str, Any]:
         if self.fine_tune or not isinstance(run.body, nn.Sequential) or not list(run.body.parameters()):
@@ -62,9 +68,9 @@ class CoGAN(DeepAdapter):
 
     def _features(self, batch: Batch, generated: Sides) -> Tensor:
         """In four equal parts: the source's real and generated rows, then the target's."""
-        run, (reader, trunk) = batch.run, _split(batch.run.body)
-        sides = zip((reader, run.parts.target_reader), batch.inputs, generated, strict=True)
-        return run.through(trunk, torch.cat([run.through(first, torch.cat(rows)) for first, *rows in sides]))
+        run = batch.run
+        sides = zip((run.source_body, self._model(run).body), batch.inputs, generated, strict=True)
+        return torch.cat([run.through(body, torch.cat(rows)) for body, *rows in sides])
 
     def _discriminator_losses(self, batch: Batch) -> Losses:
         generated = batch.moment.kept["generated"] = self._generated(batch)
@@ -82,23 +88,35 @@ class CoGAN(DeepAdapter):
         return {"generators": 2 * F.softplus(-logits[:, 1]).mean()}
 
     def _stages(self, run: Run) -> list[Stage]:
-        """The normalisation stays the source's: statistics that generated rows move would unsettle the GANs."""
+        """The normalisation is fixed while the GANs train: statistics that generated rows move would unsettle them."""
         judges = [run.body, run.head, run.parts.target_reader, run.parts.realness]
-        phases = [Phase(self._discriminator_losses, judges), Phase(self._generator_losses, [run.parts.generator])]
+        phases = [
+            Phase(self._discriminator_losses, judges, rate=JUDGING_RATE),
+            Phase(self._generator_losses, [run.parts.generator]),
+        ]
 
-        def copy_reader() -> None:
+        def branch() -> None:
+            run.source_body.load_state_dict(run.body.state_dict())
             run.parts.target_reader.load_state_dict(_split(run.body)[0].state_dict(), strict=False)
+            self._take_statistics(run)
 
         return [
             self._source_stage(run, PRETRAINING),
-            Stage(self._title, run.steps, phases, momentum=0.5, frozen=[run.body], start=copy_reader),
+            Stage(self._title, run.steps, phases, momentum=0.5, frozen=[run.body, run.source_body], start=branch),
         ]
+
+    def _take_statistics(self, run: Run) -> None:
+        if self._normalises_apart():
+            run.take_statistics(self._model(run).body, run.target_rows)
+
+    def _finish(self, run: Run) -> None:
+        self._take_statistics(run)
 
     def _model(self, run: Run) -> Model:
         return Model(nn.Sequential(run.parts.target_reader, _split(run.body)[1]), run.head)
 
     def _source_model(self, run: Run) -> Model:
-        return Model(run.body, run.head)
+        return Model(run.source_body, run.head)
 
 
 def _split(body: Module) -> tuple[Module, Module]:

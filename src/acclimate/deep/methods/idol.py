@@ -15,6 +15,7 @@ from acclimate.deep.base import STRENGTHS, DeepAdapter
 from acclimate.deep.losses import domain_loss
 from acclimate.deep.methods.gradual_self_training import MOST_STOPS, GradualSelfTraining, distances, rows_at
 from acclimate.deep.plan import Losses, Moment, Phase, Stage
+from acclimate.deep.recipe import Statistics
 from acclimate.deep.run import Batch, Run, Sides
 from acclimate.deep.trainer import evaluating
 from acclimate.estimator import settings
@@ -63,8 +64,11 @@ class IDOL(GradualSelfTraining):
     either side: when a row joined gives its rank. Then each stop is chosen among the nearest rows that are left, by
     weights that descend `cycle_loss`. That loss trains a linear layer on fixed features, where the paper trains the
     whole network, and the candidates come in the source's class shares. It needs one path from the source to the far
-    target, does much harm when the class shares change along it, and costs under twice what the known order does.
+    target, does harm when the class shares change along it, and costs under twice what the known order does.
 
+    statistics
+        A stop is made of rows that are alike, and may be of one class, which its "own" statistics would spread over
+        all. Those gain some accuracy if the class shares are known to be steady.
     refining_steps
         Steps on the weights for each stop. At 0 the discriminator's order stands.
     """
@@ -78,6 +82,7 @@ class IDOL(GradualSelfTraining):
         search=STRENGTHS,
     )
 
+    statistics: Statistics = "source"
     refining_steps: int = 10
 
     def _check_settings(self) -> None:

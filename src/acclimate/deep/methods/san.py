@@ -11,6 +11,7 @@ from acclimate.deep.base import STRENGTHS
 from acclimate.deep.losses import reverse_gradient
 from acclimate.deep.partial import PartialAdapter
 from acclimate.deep.plan import Losses
+from acclimate.deep.recipe import Statistics
 from acclimate.deep.run import Batch, Run
 from acclimate.estimator import settings
 
@@ -39,7 +40,8 @@ class SAN(PartialAdapter):
     it costs about what DANN does.
 
     It assumes that the target's classes are among the source's, and does harm when the first predictions are mostly
-    wrong, since it firms them up. It is less stable than IWAN.
+    wrong, since it firms them up. It keeps the paper's pooled `statistics`: under the source's, the reversal can throw
+    a whole cluster into another class, whose discriminator then holds it there.
 
     Unlike the paper's, its predictions follow the estimated class shares, as `PartialAdapter` describes.
     """
@@ -52,6 +54,8 @@ class SAN(PartialAdapter):
         tasks=("classification",),
         search=STRENGTHS,
     )
+
+    statistics: Statistics = "pooled"
 
     def _parts(self, run: Run) -> dict[str, Any]:
         from acclimate.deep.side_by_side import SideBySide
