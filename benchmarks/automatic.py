@@ -58,7 +58,7 @@ def subgroups(domains):
             yield name, sum(sides, ())
 
 
-def cases(folder, meta):
+def cases(folder, meta, most=PAIRS):
     """The family, the name and (X, y, X_target, y_target) of each case."""
     sources, targets = (
         {name: read_domain(folder, name, meta["label"], half, ROWS) for name in meta["domains"]}
@@ -68,7 +68,7 @@ def cases(folder, meta):
     is_table, is_regression = hasattr(X, "iloc") and folder.name not in TEXT, meta["task"] == "regression"
     family = "Regression" if is_regression else "Tables" if is_table else "Text" if folder.name in TEXT else "Features"
     pairs = list(itertools.permutations(sources, 2))
-    for number, drawn in enumerate(np.random.default_rng(0).permutation(len(pairs))[:PAIRS]):
+    for number, drawn in enumerate(np.random.default_rng(0).permutation(len(pairs))[:most]):
         source, target = pairs[drawn]
         yield family, f"{source}>{target}", (*sources[source], *targets[target])
         if family == "Features" and number < SKEWED:
@@ -114,6 +114,7 @@ def main():
     parser.add_argument("data", type=Path)
     parser.add_argument("sets", nargs="*", default=SETS.split() + MORE)
     parser.add_argument("--results", type=Path, required=True, help="a .jsonl file; its runs are not repeated")
+    parser.add_argument("--pairs", type=int, default=PAIRS, help="the most pairs of a set")
     parser.add_argument("--effort", default="normal")
     parser.add_argument("--without-source", action="store_true", help="fit with no target, and then adapt")
     arguments = parser.parse_args()
@@ -122,7 +123,7 @@ def main():
     found = []
     for name in arguments.sets:
         meta = json.loads((arguments.data / name / "meta.json").read_text())
-        for family, case, data in cases(arguments.data / name, meta):
+        for family, case, data in cases(arguments.data / name, meta, arguments.pairs):
             key = {"family": family, "set": name, "case": case, **how}
             scores, seconds = scored(arguments.results, key, partial(measured, meta["task"], *how.values(), *data))
             found.append({"family": family, "set": name, **scores, "seconds": seconds})

@@ -188,7 +188,7 @@ class Estimator(Fittable):
         encoded, encoded_target = encoded_domains(source_encoder, X, encoder, X_target)
         problem = replace(problem, X=encoded, X_target=encoded_target, shape=shape, is_table=is_table)
 
-        X, X_target, problem, _ = without_unreadable(X, X_target, problem, (source_encoder, encoder), self.note)
+        X, X_target, problem = without_unreadable(X, X_target, problem, (source_encoder, encoder), self.note)
         targets = {name: np.flatnonzero(problem.target_domains == number) for number, name in enumerate(target_names)}
         if emptied := [name for name, rows in targets.items() if not len(rows)]:
             raise InputError(f"None of the images of the target {emptied[0]!r} can be read.")

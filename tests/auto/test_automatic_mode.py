@@ -31,6 +31,24 @@ def test_blobs_are_aligned(seed):
     assert model.unadapted_estimate_.value < model.estimate_.value
 
 
+@pytest.mark.parametrize("seed", [0, 3, 8])
+def test_an_offset_in_a_small_sample_is_not_taken_for_new_class_shares(seed):
+    X, y, X_target, y_target = blobs(seed, rows=100, offset=1.5)
+    model = fitted(X, y, X_target)
+    assert model.score(X_target, y_target) >= unadapted_accuracy(model, X_target, y_target)
+    assert weight_of(model, "MLLS") < 0.5
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_real_move_of_unrelated_columns_is_not_undone(seed):
+    rng = np.random.default_rng(seed)
+    X, X_target = rng.normal(size=(2, 600, 5))
+    X_target += 0.7
+    y, y_target = (rows.sum(axis=1) + rng.normal(0, 0.5, 600) for rows in (X, X_target))
+    model = AutoRegressor(random_state=0).fit(X, y, X_target=X_target)
+    assert np.abs(model.predict(X_target) - y_target).mean() < 0.5
+
+
 def test_a_few_columns_are_aligned_in_sparse_form_too():
     X, y, X_target, y_target = blobs()
     assert fitted(sparse.csr_array(X), y, sparse.csr_array(X_target)).score(X_target, y_target) > 0.87

@@ -55,6 +55,9 @@ def models():
     X, y, X_target, y_target = blobs(rows=40)
     known = np.where(np.arange(40) < 10, y_target, np.nan)
     for name, method in acclimate.methods().items():
+        if method.facts.tasks == ("regression",):
+            yield name, method(random_state=0).fit(X, X[:, 0] ** 2, X_target=X_target), X_target
+            continue
         if method.extra:
             yield name, fit(build(method, width=4, epochs=1), X, y, X_target, y_target), X_target
             continue
@@ -96,7 +99,10 @@ def later_models():
     model.predictor_, model._checked_rows = replace(model.predictor_, encoder=encoder), new_text[:0]
     yield "deep-tuned", model, new_text[:0]
 
-    X, y, _, _ = blobs(rows=120)
+    X, y, X_target, _ = blobs(rows=120)
+    X_target[0, 0] = 9999
+    model = acclimate.AutoClassifier(adaptable=False, random_state=0)
+    yield "auto-wild", model.fit(X, y, X_target=X_target), X_target
     words = sparse.hstack([sparse.csr_array(X), sparse.random_array((120, 80), density=0.06, rng=0)], format="csr")
     model = acclimate.AutoClassifier(method="OnlineAdapter", random_state=0).fit(words, y).adapt(words)
     yield "auto-handover", model, words[:3].toarray()

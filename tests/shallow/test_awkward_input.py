@@ -43,7 +43,7 @@ def test_a_wild_target_value_spoils_no_other_row(name, code):
     X_target.flags.writeable = False
     fitted = model(name).fit(X, y, X_target=X_target)
     assert fitted.score(X_target, y_target) > 0.8
-    assert any("clipped for fitting: 1." in note for note in fitted.notes_)
+    assert any("median: 1." in note for note in fitted.notes_)
 
 
 def test_a_wild_row_is_still_predicted_as_it_is():
@@ -64,8 +64,7 @@ def test_only_squashed_columns_are_touched(seed):
     problem = acclimate.NoAdaptation().prepare(X, np.arange(300) % 2, X_target).problem
     plain = standardizer(X, X_target)
     for undone, columns in {"nothing": [], "offset": [3], "unit": [3, 4]}.items():
-        mended, scaling, wild = unsquashed(problem, plain, undone)
-        assert (mended.X_target is problem.X_target, wild) == (True, 0)
+        scaling = unsquashed(problem, plain, undone)
         assert [at for at in np.flatnonzero(scaling.scale != plain.scale) if (at, undone) != (1, "unit")] == columns
         assert scaling(X)[:, columns].std(axis=0) == pytest.approx(np.ones(len(columns)), abs=0.2)
 

@@ -69,6 +69,7 @@ def broken_structure(problem: Problem, whole: Array) -> float:
     """Whether most columns moved further than the others can account for: the mark of an instrument.
 
     When a population really changes, a few causes move and the other columns follow as they do within the source.
+    Unrelated columns have no such structure to break, so they must move further before it counts.
     """
     measured = np.flatnonzero((np.diff(np.sort(problem.X, axis=0), axis=0) != 0).sum(axis=0) >= 2)
     if len(measured) < 3:
@@ -77,7 +78,8 @@ def broken_structure(problem: Problem, whole: Array) -> float:
     typical = np.median(_unexplained(correlation, gap) * whole[columns])
     # With few rows a column, the others seem to predict it better than they do.
     chance = 3 * np.sqrt(1 / len(problem.X) + 1 / len(problem.X_target)) * (1 + len(columns) / len(problem.X))
-    return ramp(float(typical - chance), 0.2, 1.2)
+    unrelated = np.median(1 / np.diag(_precision(correlation)))
+    return ramp(float(typical - chance - 0.6 * unrelated), 0.2, 1.2)
 
 
 def goes_its_own_way(problem: Problem, columns: Array) -> float:
@@ -90,8 +92,12 @@ def goes_its_own_way(problem: Problem, columns: Array) -> float:
 
 def _unexplained(correlation: Array, gap: Array) -> Array:
     """Each column's move beyond what the others' moves predict, in units of its scatter about that prediction."""
-    precision = linalg.inv(correlation + 1e-4 * np.eye(len(gap)))
+    precision = _precision(correlation)
     return np.abs(precision @ gap) / np.sqrt(np.diag(precision))
+
+
+def _precision(correlation: Array) -> Array:
+    return linalg.inv(correlation + 1e-4 * np.eye(len(correlation)))
 
 
 def displaced_classes(before: ClassMixture, after: ClassMixture) -> float:

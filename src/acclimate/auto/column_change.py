@@ -8,6 +8,7 @@ import pandas as pd
 from acclimate.auto.phrases import date, number, percent, quoted
 from acclimate.core.types import Array
 from acclimate.encode.columns import MIN_GROUP
+from acclimate.shallow.wild_values import ordinary
 
 Change = Literal[
     "none",
@@ -49,6 +50,7 @@ def number_change(source: Array, target: Array, counts: Array, target_counts: Ar
     if min(len(source), len(target)) < MIN_GROUP:
         return _gaps(shares[-1], target_shares[-1])
     excess = counts[:-1] / len(source) - target_counts[:-1] / len(target)
+    source, target = ordinary(source), ordinary(target)
     if not dates and np.abs(excess).sum() / 2 > APART and (units := _other_units(source, target)):
         return "units", f"perhaps in other units ({units})"
     if abs(shares[-1] - target_shares[-1]) > np.abs(excess).sum() / 2 * (1 - max(shares[-1], target_shares[-1])):

@@ -21,6 +21,7 @@ from acclimate.core.types import Array, Task
 from acclimate.encode.encoders import TableEncoder
 from acclimate.estimator import Prepared, settings
 from acclimate.shallow.method import TaskSetting
+from acclimate.shallow.wild_values import without_wild_values
 
 #: The AUCs of one column moved by 0.75 and by 1.5 standard deviations.
 MODERATE, LARGE = 0.7, 0.85
@@ -59,7 +60,7 @@ def diagnose(
         y, task = np.zeros(check_rows(X, "X").shape[0]), "regression"
     reader = _Reader(task=task, ignore=ignore, keep=keep, text=text, encoder=encoder, random_state=random_state)
     prepared = reader.prepare(X, y, X_target)
-    sample = prepared.problem.sampled(2 * CLASSIFIER_ROWS, CLASSIFIER_ROWS)
+    sample = without_wild_values(prepared.problem.sampled(2 * CLASSIFIER_ROWS, CLASSIFIER_ROWS), reader.note)[0]
     problem = narrowest(sample, prepared.encoder.representations)
     baseline = (
         None if problem.is_regression else fit_baseline(problem.sampled(CLASSIFIER_ROWS, CLASSIFIER_ROWS), Effort())

@@ -31,6 +31,7 @@ from acclimate.estimator import Domain, Estimator, Prepared, settings
 from acclimate.io.saved import Unsaved
 from acclimate.selection.estimate import Estimate
 from acclimate.shallow.open_set import OpenSet
+from acclimate.shallow.wild_values import without_wild_values
 
 SUMMARY = "Diagnoses the shift, blends adapted and unadapted models, and estimates the result"
 
@@ -68,7 +69,7 @@ class Auto(Screened, Answers):
 
     def _solve_prepared(self, prepared: Prepared) -> Solution:
         # Only the weights' ratios count: the learners choose their own penalties.
-        given = replace(prepared.problem, weight_scale=1.0)
+        given, tame = without_wild_values(replace(prepared.problem, weight_scale=1.0), self.note)
         method = Chosen(self._method(), given, prepared.classes, self.note) if self.method is not None else None
         read, effort = list(self.notes_), self.__dict__.pop("_effort")
         # Small products gain nothing from threads, and on a busy machine lose much. Whole fits run in parallel.
@@ -84,7 +85,7 @@ class Auto(Screened, Answers):
         self.kept_method_: KeptMethod | None = method.kept if method and self.adaptable else None
         self.drift_: Diagnosis | None = None
         self.notes_ += effort.notes()
-        return self._kept(result)
+        return self._kept(result.after(tame))
 
     def prepare(self, X: Any, y: Any, X_target: Any = None, *others: Any, **named: Any) -> Prepared:
         self._effort = Effort.of(self.effort, self.time_budget)
@@ -111,7 +112,7 @@ class Auto(Screened, Answers):
         prepared = handover.prepared(predictor, X_target, y_target, target_domain_index, seed, notes.append)
         if self.method is not None and not kept:
             notes.append("The chosen method needs the source's rows, so the automatic blend took its place.")
-        problem = prepared.problem
+        problem, tame = without_wild_values(prepared.problem, notes.append)
         method = Resumed(kept, problem, notes.append) if kept else None
         before = (predictor.step, self.estimate_) if last else None
         with single_threaded_products():
@@ -127,7 +128,7 @@ class Auto(Screened, Answers):
         self.kept_method_ = method.kept if method else None
         self.__dict__.pop("domain_column_", None)
         diagnosis = replace(result.diagnosis, source_rows=handover.source.rows)
-        self._adopt(prepared, self._kept(replace(result, diagnosis=diagnosis)))
+        self._adopt(prepared, self._kept(replace(result.after(tame), diagnosis=diagnosis)))
         return self
 
     def check_adaptable(self) -> Handover:

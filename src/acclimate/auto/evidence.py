@@ -14,6 +14,7 @@ from acclimate.core.problem import Problem
 from acclimate.core.types import Array
 from acclimate.encode.encoders import Pick
 from acclimate.encode.scaling import standardizer
+from acclimate.shallow.class_mixture import ClassMixture
 from acclimate.shallow.discriminator_weights import domain_logits
 
 COMPARED_ROWS, COMPARED_CELLS = 2500, 4_000_000
@@ -63,6 +64,8 @@ class Evidence:
     has_rows: bool = True
     #: The part of a guess's Brier score that the unadapted model removes, on held-out source rows.
     skill: float = 0.0
+    #: Whether an offset accounts for the target better than new shares do. In a small sample each can mimic the other.
+    is_offset: bool = False
 
     @property
     def explained(self) -> float:
@@ -78,7 +81,7 @@ class Evidence:
     @property
     def shares_explain(self) -> bool:
         removed = self.after_shares is not None and self.explained > EXPLAINED and not self.after_shares.is_real
-        return removed and self.skill >= LEAST_SKILL
+        return removed and self.skill >= LEAST_SKILL and not self.is_offset
 
 
 def gather_evidence(problem: Problem, baseline: Baseline | None, *, stand_in: bool = False) -> Evidence:
@@ -104,7 +107,11 @@ def gather_evidence(problem: Problem, baseline: Baseline | None, *, stand_in: bo
     matched = replace(
         source.with_source_rows(kept).sampled(rows, 0), X_target=sample.X_target, labelled=sample.labelled
     )
-    return Evidence(separation, shares, _separation(matched, stand_in), skill=baseline.track.skill)
+    evidence = Evidence(separation, shares, _separation(matched, stand_in), skill=baseline.track.skill)
+    # With more classes the test errs the other way: drawn closer and moved, three can pass for two of them.
+    if not evidence.shares_explain or problem.n_classes > 2 or sparse.issparse(sample.X):
+        return evidence
+    return replace(evidence, is_offset=ClassMixture.of(sample).is_offset())
 
 
 def _separation(problem: Problem, stand_in: bool) -> Separation:

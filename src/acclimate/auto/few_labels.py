@@ -6,24 +6,20 @@ Everything that judges a member by a label uses a fit that did not see that labe
 from dataclasses import replace
 
 import numpy as np
-from scipy import stats
 
+from acclimate.auto.checked_estimate import checked_estimate
 from acclimate.auto.correction import Correction
-from acclimate.auto.expectation import Z90, belief
 from acclimate.auto.learners import Linear
 from acclimate.auto.outcome import Outcome, judged_rows
 from acclimate.auto.pool import Fitted, blend_of, sharing
 from acclimate.core.problem import Problem, at_most
 from acclimate.core.progress import announce
-from acclimate.core.steps import Step
 from acclimate.core.types import Array
 from acclimate.encode.scaling import standardizer
 from acclimate.estimator import Estimator
 from acclimate.selection.conformal import conformal_scores
-from acclimate.selection.estimate import Estimate
 from acclimate.shallow.folds import fold_numbers
 from acclimate.shallow.mlls import likeliest_shares
-from acclimate.shallow.weighting import effective_size
 
 #: The labels that are cross-fitted, and that self-training sees.
 FOLDS, CHECKED_ROWS = 3, 2000
@@ -69,7 +65,7 @@ def with_labels(problem: Problem, outcome: Outcome) -> Outcome:
         weights = _weights(likelihood[fold != number], prior)
         blended[fold == number] = np.tensordot(weights, held_out[:, fold == number], 1)
     members = [replace(m, weight=w) for m, w in zip(members, _weights(likelihood, prior).tolist(), strict=True)]
-    estimate = _checked_estimate(problem, outcome, blend_of(members), blended, oversampling)
+    estimate = checked_estimate(problem, outcome, blend_of(members), blended, oversampling)
     return Outcome(members, estimate, outcome.parts, conformal_scores(blended, y, problem.is_regression))
 
 
@@ -131,47 +127,3 @@ def _weights(likelihood: Array, prior: Array) -> Array:
     prior = prior * np.exp(np.clip(totals - totals[prior > 0].max() + REFUTED, -100, 0) / 3)
     prior /= prior.sum()
     return likeliest_shares(likelihood * prior, prior, PRIOR_ROWS)
-
-
-def _checked_estimate(problem: Problem, outcome: Outcome, step: Step, held_out: Array, oversampling: Array) -> Estimate:
-    """Update the label-free estimate, as a prior with heavy tails, by the held-out results on the labelled rows.
-
-    Rows are often labelled because they are hard. So the results are compared with what the blend expected of those
-    very rows.
-    """
-    before, y = outcome.estimate, problem.y_labelled
-    if problem.is_regression:
-        errors = np.abs(held_out[:, 0] - y) + 1e-300
-        centre = max(before.value, 1e-300)
-        lowest, highest = np.sort(np.log([centre, errors.mean()]))
-        grid = np.linspace(lowest - 3, highest + 3, 2001)
-        scale = max(np.log((before.high + 1e-300) / (before.low + 1e-300)) / 2, Z90 * 0.05) / Z90
-        values, prior = np.exp(grid), stats.t.logpdf(grid, 3, np.log(centre), scale)
-        # Gamma errors, at least as uneven as exponential ones.
-        shape = len(y) / max(np.var(errors / errors.mean()), 0.6 + 2 / len(y))
-        evidence = -shape * (grid + errors.mean() / values)
-    else:
-        rows = judged_rows(problem)
-        first = outcome.step(problem.X_target[problem.labelled])
-        sureness = belief(np.vstack([outcome.step(rows), first]), before.value).max(axis=1)
-        weight = 1 / oversampling[y]
-        harder = _logit(np.average(sureness[-len(y) :], weights=weight)) - _logit(sureness[: -len(y)].mean())
-        values = np.linspace(0.0005, 0.9995, 1000)
-        # The labels changed some predictions, more often for the better than not.
-        changed = np.mean(step(rows).argmax(axis=1) != outcome.step(rows).argmax(axis=1))
-        centre = min(before.value + changed / 3, 1.0)
-        side = np.where(values < centre, centre - before.low, before.high - before.value + changed / 3)
-        prior = stats.t.logpdf((values - centre) / (np.maximum(side, 0.01) / Z90), 3)
-        chance = 1 / (1 + np.exp(-_logit(values) - harder))
-        right = np.average(held_out.argmax(axis=1) == y, weights=weight)
-        evidence = effective_size(weight) * (right * np.log(chance) + (1 - right) * np.log1p(-chance))
-    mass = np.cumsum(np.exp(prior + evidence - (prior + evidence).max()))
-    value, low, high = np.interp([0.5, 0.05, 0.95], mass / mass[-1], values).tolist()
-    # Labels that were all predicted cannot rule out that every row is.
-    flawless = not problem.is_regression and (held_out.argmax(axis=1) == y).all()
-    return Estimate(before.metric, value, low, 1.0 if flawless else high)
-
-
-def _logit(share: Array | float) -> Array:
-    share = np.clip(share, 1e-4, 1 - 1e-4)
-    return np.log(share / (1 - share))

@@ -117,7 +117,7 @@ class Handover:
         problem = with_source(problem, self.source)
         if self.index is not None:
             problem = replace(problem, index=np.full(len(problem.y), self.index))
-        X, X_target, problem, _ = without_unreadable(problem.X, X_target, problem, (encoder, encoder), note)
+        X, X_target, problem = without_unreadable(problem.X, X_target, problem, (encoder, encoder), note)
         return Prepared(X, X_target, problem, classes, encoder, encoder, {})
 
 

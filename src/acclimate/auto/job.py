@@ -19,7 +19,7 @@ from acclimate.auto.picture import Picture, draw
 from acclimate.auto.pool import Fitted, sharing
 from acclimate.core.problem import Problem
 from acclimate.core.progress import announce
-from acclimate.core.steps import Step
+from acclimate.core.steps import IDENTITY, Step
 from acclimate.core.types import Array
 from acclimate.encode.media import Note
 from acclimate.estimator import Prepared
@@ -50,6 +50,17 @@ class Result:
     pictures: tuple[Picture, ...]
     #: The name of the method that took the blend's place, if one did.
     method_used: str | None
+
+    def after(self, step: Step) -> "Result":
+        """With `step` before each prediction. A row is still judged unfamiliar, or unknown, as it is."""
+        if step is IDENTITY:
+            return self
+        return replace(
+            self,
+            step=step.then(self.step),
+            target_steps={name: step.then(own) for name, own in self.target_steps.items()},
+            unadapted_step=step.then(self.unadapted_step),
+        )
 
 
 @dataclass(frozen=True)

@@ -160,6 +160,21 @@ class Clip(Step):
         return np.clip(X, _like(self.low, X), _like(self.high, X))
 
 
+@record("tame")
+class Tame(Step):
+    """In these columns, a value below `low` or above `high` becomes `usual`."""
+
+    columns: Array
+    low: Array
+    high: Array
+    usual: Array
+
+    def __call__(self, X: Array) -> Array:
+        X, values = X.copy(), X[:, self.columns]
+        X[:, self.columns] = np.where((values < self.low) | (values > self.high), self.usual, values)
+        return X
+
+
 @record("signed_root")
 class SignedRoot(Step):
     def __call__(self, X: Matrix) -> Matrix:

@@ -38,11 +38,8 @@ def unreadable_sentence(names: list[str], side: str = "") -> str:
 
 def without_unreadable(
     X: Rows, X_target: Rows, problem: Problem, encoders: tuple[Encoder, Encoder], note: Note
-) -> tuple[Rows, Rows, Problem, Array]:
-    """The rows and their problem, less the rows that the source's and the target's encoder could not read.
-
-    Last comes whether each target row was kept.
-    """
+) -> tuple[Rows, Rows, Problem]:
+    """The rows and their problem, less the rows that the source's and the target's encoder could not read."""
     if (lost := encoders[0].unreadable(problem.X)).any():
         note(unreadable_sentence(unreadable_names(encoders[0], X, np.flatnonzero(lost)), "source"))
         X, problem = take_rows(X, np.flatnonzero(~lost)), problem.with_source_rows(np.flatnonzero(~lost))
@@ -59,4 +56,4 @@ def without_unreadable(
         note(unreadable_sentence(list(names), "target"))
         problem = problem.with_labels(~lost[problem.labelled])
         X_target, problem = take_rows(X_target, np.flatnonzero(~lost)), problem.with_target_rows(np.flatnonzero(~lost))
-    return X, X_target, problem, ~lost
+    return X, X_target, problem

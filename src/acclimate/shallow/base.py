@@ -13,6 +13,7 @@ from acclimate.estimator import Estimator, Prepared
 from acclimate.shallow.heads import fit_head
 from acclimate.shallow.method import Method
 from acclimate.shallow.squashed_columns import Undone, unsquashed
+from acclimate.shallow.wild_values import without_wild_values
 
 
 @dataclass(eq=False, repr=False)
@@ -52,12 +53,10 @@ class Adapter(Method):
         return "offset" if self.facts.shift == "feature" else "nothing"
 
     def _fit_shared_preprocessing(self, problem: Problem) -> tuple[Problem, Step]:
-        problem, step = super()._fit_shared_preprocessing(problem)
-        if self.preprocess == "standardize" and isinstance(step, Rescale):
-            problem, step, wild = unsquashed(problem, step, self._undone())
-            if wild:
-                self.note(f"Target values that lie far beyond all others were clipped for fitting: {wild:,}.")
-        return problem, step
+        if self.preprocess != "standardize":
+            return super()._fit_shared_preprocessing(problem)
+        problem, step = super()._fit_shared_preprocessing(without_wild_values(problem, self.note)[0])
+        return problem, unsquashed(problem, step, self._undone()) if isinstance(step, Rescale) else step
 
     def _fit_head(self, problem: Problem) -> Solution:
         """Fit the base estimator to the problem's labelled rows. Another method gets the whole problem."""

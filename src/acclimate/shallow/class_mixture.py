@@ -14,6 +14,8 @@ from acclimate.shallow.discriminant import Scatter, nearness
 ROWS, COMPONENTS, SHRINKAGE, ROUNDS = 2500, 64, 0.1, 40
 #: New shares must raise the log likelihood by this much a row: real classes are never quite Gaussian.
 SHARES_MARGIN = 0.03
+#: By how much one account can lead another by chance, in the log likelihood of all rows.
+CHANCE_LEAD = 2
 #: How much closer, or further apart, moved classes may be than the source's.
 STRETCH = (0.4, 2.0)
 
@@ -70,7 +72,7 @@ class ClassMixture:
 
     def moved(self) -> MixtureFit:
         """The likeliest account that allows an offset. The shares change only if that clearly fits better."""
-        centring = self.rows.mean(axis=0) - self.source_shares @ self.centres
+        centring = self._centring
         same = self.fitted(centring, free_shares=False)
         margin = SHARES_MARGIN + len(self.centres) / len(self.rows)
         # Any single cloud can pass for any one class, moved. So an offset with new shares must show more than that.
@@ -82,9 +84,18 @@ class ClassMixture:
         best = max(accounts, key=lambda fit: fit.log_likelihood)
         return best if best.log_likelihood > same.log_likelihood + margin else same
 
+    def is_offset(self) -> bool:
+        """Whether an offset alone accounts for the target clearly better than new shares alone, and than one cloud."""
+        moved, in_place = self.fitted(self._centring, free_shares=False), self.fitted(None, free_shares=True)
+        return (moved.log_likelihood - max(in_place.log_likelihood, self._one_cloud())) * len(self.rows) > CHANCE_LEAD
+
     def fit_in_place(self) -> float:
         """By how much, in log likelihood a row, the source's classes where they are beat one cloud."""
         return self.fitted(None, free_shares=True).log_likelihood - self._one_cloud()
+
+    @property
+    def _centring(self) -> Array:
+        return self.rows.mean(axis=0) - self.source_shares @ self.centres
 
     def _one_cloud(self) -> float:
         covariance = np.atleast_2d(np.cov(self.rows.T, bias=True)) + 1e-6 * np.eye(self.rows.shape[1])

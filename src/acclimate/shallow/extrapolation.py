@@ -35,7 +35,7 @@ class Extrapolation(Adapter):
     It costs a second fit, to at most 1,500 rows.
 
     limit
-        The largest share. The rehearsal is not the real shift, so a prior of this spread also pulls the share to 0.
+        The largest share. A share that chance could explain is pulled to 0.
     """
 
     facts = Facts(
@@ -77,5 +77,8 @@ class Extrapolation(Adapter):
         misses = (problem.y - predicted)[is_held]
         typical = np.quantile(misses, 0.5, weights=problem.weight[is_held], method="inverted_cdf")
         moved = predicted[is_held].mean() - predicted[~is_held].mean()
-        noise = misses.var() / len(misses) / self.limit**2
-        return float(np.clip(typical * moved / (moved**2 + noise or 1), -self.limit, self.limit))
+        noise = np.pi / 2 * misses.var() / len(misses)  # The variance of a median.
+        if typical**2 <= noise:
+            return 0.0
+        share = (typical - noise / typical) * moved / (moved**2 + noise / self.limit**2 or 1)
+        return float(np.clip(share, -self.limit, self.limit))
