@@ -1,6 +1,6 @@
 """The main job's settings on real and generated shifts: their tables in docs/benchmarks.md.
 
-    python benchmarks/settings.py DATA --results FILE [--only source-free stream new-class order]
+    python benchmarks/settings.py DATA --results FILE [--only stream new-class order]
 
 DATA is laid out as real_shifts.py says. No fit sees a target's labels, except where a row says so.
 """
@@ -21,61 +21,6 @@ from acclimate.auto.new_classes import find_new_class
 from acclimate.datasets import rotated_digits
 
 BATCHES = (1, 2, 3, 4, 5, 6, 8, 9)
-#: A pair is harmed if it loses this many points, or this percentage of error, against the unadapted model.
-HARM = {"classification": 2, "regression": 5}
-
-
-def gain(model, X, y):
-    """Over the model's own unadapted predictions: in points, or the percentage of error removed."""
-    if model.task_ == "regression":
-        return 100 * (1 - np.abs(model.predict(X) - y).mean() / np.abs(model.predict_unadapted(X) - y).mean())
-    return 100 * float((model.predict(X) == y).mean() - (model.predict_unadapted(X) == y).mean())
-
-
-def both_ways(task, X, y, X_target, y_target):
-    estimator = acclimate.AutoRegressor if task == "regression" else acclimate.AutoClassifier
-    ordinary = estimator(random_state=0).fit(X, y, X_target=X_target)
-    with tempfile.TemporaryDirectory() as folder:
-        estimator(random_state=0).fit(X, y).save(path := Path(folder) / "model")
-        size, model = path.stat().st_size, acclimate.load(path).adapt(X_target)
-    errors = np.abs(model.predict(X_target) - y_target) if task == "regression" else None
-    true = model.score(X_target, y_target) if errors is None else errors.mean()
-    covered = bool(model.estimate_.low <= true <= model.estimate_.high)
-    return [gain(ordinary, X_target, y_target), gain(model, X_target, y_target), covered, size]
-
-
-def source_free(arguments):
-    found = []
-    for name in SETS.split():
-        for number, (family, task, data) in enumerate(pairs(arguments.data / name)):
-            if number == 0:
-                score = runs.scored(arguments.results, ("source-free", name, number), partial(both_ways, task, *data))[
-                    0
-                ]
-                found.append((family, name, *score, score[0] < -HARM[task], score[1] < -HARM[task]))
-    table = pd.DataFrame(found, columns=["family", "set", "with", "without", "covered", "bytes", "harm", "free_harm"])
-    runs.header(
-        "Family",
-        "Pairs",
-        "Gain with the source",
-        "Without",
-        "Harmed with",
-        "Without",
-        "Interval covers (%)",
-        "Largest file (MB)",
-    )
-    for family, rows in table.groupby("family", sort=False):
-        means = rows.drop(columns="family").groupby("set").mean().mean()
-        counts = rows.harm.sum(), rows.free_harm.sum()
-        runs.row(
-            family,
-            len(rows),
-            f"{means['with']:.1f}",
-            f"{means.without:.1f}",
-            *counts,
-            f"{100 * means.covered:.0f}",
-            f"{rows.bytes.max() / 1e6:.1f}",
-        )
 
 
 def gas_batches(data):
@@ -251,7 +196,7 @@ def order(arguments):
 
 def main():
     arguments = runs.parser(__doc__).parse_args()
-    for name, table in {"source-free": source_free, "stream": stream, "new-class": new_class, "order": order}.items():
+    for name, table in {"stream": stream, "new-class": new_class, "order": order}.items():
         if not arguments.only or name in arguments.only:
             table(arguments)
             print()
