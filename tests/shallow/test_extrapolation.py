@@ -35,10 +35,10 @@ def test_a_model_that_extrapolates_rightly_is_left_almost_alone(seed):
     assert abs(Extrapolation(LinearRegression()).fit(X, y, X_target=X_target).shortfall_) < 0.04
 
 
-def test_a_trend_that_flattens_is_held_back():
+def test_a_trend_that_flattens_is_not_carried_further():
     X, _, X_target, _ = trend(0)
     model = Extrapolation(LinearRegression()).fit(X, np.minimum(X[:, 0], 0.3), X_target=X_target)
-    assert model.shortfall_ == -0.2
+    assert model.shortfall_ == 0
 
 
 def test_too_few_rows_change_nothing_and_a_bad_limit_is_refused():

@@ -22,7 +22,7 @@ from acclimate.auto.stand_in import lacks_structure
 from acclimate.auto.views import BREADTH, breadth
 from acclimate.core.problem import Problem
 from acclimate.core.progress import announce
-from acclimate.core.steps import IDENTITY, Rescale
+from acclimate.core.steps import IDENTITY, Rescale, Step
 from acclimate.core.types import Array
 from acclimate.estimator import Estimator
 from acclimate.shallow.class_mixture import ClassMixture
@@ -38,6 +38,8 @@ MOST, LEAST = 0.95, 0.05
 HEDGE = 0.4
 #: Classes that a model tells apart with this much skill show whether a correction helps, so none is made as a hedge.
 WELL_APART = (0.6, 0.85)
+#: The least and the most of the self-trained members' weight that is kept for a model that aligns nothing.
+UNALIGNED = (0.15, 1 / 3)
 #: The support for doing without columns that are stuck at one value in the target.
 STUCK = 0.8
 #: A change to a regression's predictions of less than this share of its error is not made.
@@ -116,7 +118,15 @@ class _Pool:
             in_full = self.effort.allows("some views of the columns", self.effort.spent, from_level="normal")
             members = clustered_members(self.sample, self.score, one_view=not in_full)
             if weight := self._take(support * sum(member.weight for member in members)):
-                self.members += sharing(members, weight)
+                spared = weight * self._unaligned_share()
+                reason = "New class shares look like an offset, and aligning would then undo them. This model does not."
+                hedge = self._with_new_shares("Unaligned, with new class shares", self.baseline.step, 0.05, reason)
+                self.members += [*sharing(members, weight - spared), replace(hedge, weight=spared)]
+
+    def _unaligned_share(self) -> float:
+        """More, the further the unadapted model finds the class shares to have moved."""
+        before, after = self.sample.class_shares(), self.evidence.shares
+        return float(np.interp(0 if after is None else np.abs(after - before).sum() / 2, (0.15, 0.3), UNALIGNED))
 
     def drop_stuck_columns(self, converted: Array) -> None:
         stuck = clues.stuck(self.sample) & ~converted
@@ -176,12 +186,15 @@ class _Pool:
         on_offer = sum(member.weight for member in corrected)
         if (weight := on_offer * MOST * support) < LEAST:
             return
-        method = self.baseline.track.share_correction(blend_of(sharing(corrected, 1.0)), shrinkage)
-        member = self._fit("Class-share correction", method, self.baseline.held_with(self.sample), weight, reason)
-        seen = partial(self.sample.with_class_shares, method.target_shares_)
-        self.members.append(replace(member, method="MLLS", seen=seen))
+        member = self._with_new_shares("Class-share correction", blend_of(sharing(corrected, 1.0)), shrinkage, reason)
+        self.members.append(replace(member, weight=weight))
         left = 1 - weight / on_offer
         self.moved, self.free = [replace(m, weight=m.weight * left) for m in self.moved], self.free * left
+
+    def _with_new_shares(self, name: str, step: Step, shrinkage: float, reason: str) -> Fitted:
+        method = self.baseline.track.share_correction(step, shrinkage)
+        member = self._fit(name, method, self.baseline.held_with(self.sample), 0.0, reason)
+        return replace(member, method="MLLS", seen=partial(self.sample.with_class_shares, method.target_shares_))
 
     def weigh_source(self) -> None:
         support = HEDGE * self.strength * ramp(self.evidence.separation.overlap, 0.1, 0.4)
@@ -194,7 +207,7 @@ class _Pool:
             self.members.append(self._fit("Importance weights", method, problem, weight, reason))
 
     def extrapolate(self) -> None:
-        """Carry the unadapted learners' predictions further, or less far, as a rehearsal on the source suggests."""
+        """Carry the unadapted learners' predictions as much further as a rehearsal on the source suggests."""
         if not self.sample.is_regression or self.baseline.is_stand_in or self.free * MOST < LEAST:
             return
         move = float(self.baseline.step(self.sample.X_target).mean() - self.baseline.track.mean_output[0])
@@ -202,9 +215,9 @@ class _Pool:
         if abs(move) * method.limit <= least or not self.effort.allows("a rehearsal of the shift", from_level="normal"):
             return
         announce("Rehearsing the shift")
-        if abs(share := method.rehearse(self.sample)) * abs(move) <= least:
+        if (share := method.rehearse(self.sample)) * abs(move) <= least:
             return
-        reason = f"In a rehearsal within the source, predictions moved too {'little' if share > 0 else 'far'}."
+        reason = "In a rehearsal of this shift within the source, predictions moved too little."
         carried = offset_by(share * move)
         members = [
             Fitted(

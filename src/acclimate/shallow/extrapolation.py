@@ -1,4 +1,4 @@
-"""Extrapolation: correct how far a regression's predictions follow a shift, from a rehearsal within the source."""
+"""Extrapolation: carry a regression's predictions further along a shift, from a rehearsal within the source."""
 
 from typing import ClassVar
 
@@ -29,7 +29,7 @@ class Extrapolation(Adapter):
     Trees go flat beyond their rows and penalties shrink slopes, so predictions often follow a shift only part of the
     way. The estimator is refitted without the 40% of the source that lies furthest towards the target. Its median
     residual on those rows, over the move in its mean prediction, is `shortfall_`. Target predictions then gain that
-    share of their own mean's move.
+    share of their own mean's move. They are never held back: an overshoot within the source seldom recurs beyond it.
 
     It assumes that the label keeps moving with the columns, and does harm where the source's trend stops or turns.
     It costs a second fit, to at most 1,500 rows.
@@ -39,7 +39,7 @@ class Extrapolation(Adapter):
     """
 
     facts = Facts(
-        summary="Corrects how far a regression follows the shift, from a rehearsal within the source",
+        summary="Carries a regression further along the shift, from a rehearsal within the source",
         paper=None,
         shift="covariate",
         tasks=("regression",),
@@ -64,7 +64,7 @@ class Extrapolation(Adapter):
         return Solution(solution.target.then(offset_by(self.shortfall_ * move)), solution.for_source)
 
     def rehearse(self, problem: Problem) -> float:
-        """By what share of their move the predictions fall short of the truth. Negative if they overshoot."""
+        """By what share of their move the predictions fall short of the truth."""
         problem = problem.without_labels().sampled(ROWS, ROWS)
         scaled = problem.mapped(standardizer(problem.X, problem.X_target))
         move = moments(scaled.X_target)[0] - moments(scaled.X, problem.weight)[0]
@@ -81,4 +81,4 @@ class Extrapolation(Adapter):
         if typical**2 <= noise:
             return 0.0
         share = (typical - noise / typical) * moved / (moved**2 + noise / self.limit**2 or 1)
-        return float(np.clip(share, -self.limit, self.limit))
+        return float(np.clip(share, 0, self.limit))
