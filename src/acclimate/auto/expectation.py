@@ -51,13 +51,10 @@ def expected_score(rows: Matrix, members: list[Fitted], baseline: Baseline, evid
         # Calibrated probabilities tell how hard these very rows are, and vary less by chance than a count of hits.
         calibrated = track.calibrate(baseline.step(rows).astype(np.float64))
         unshifted = float(calibrated.max(axis=1).mean()) if evidence.has_rows else source
-        # Signs that err in different ways: whether the members still agree, and how sure the blend is.
-        kept = min(agreed / track.accord, 1.01) ** 2
-        if any(member.method == "SelfTraining" for member in members):
-            # Self-training breeds both agreement and confidence, so the unadapted model gets a say.
-            shifted = (source * kept + confidence + _chance_right(calibrated, blended)) / 3
-        else:
-            shifted = (unshifted * kept + confidence) / 2
+        # After self-training, which mends much of what the unadapted model doubts, its confidence is too low a start.
+        start = source if any(member.method == "SelfTraining" for member in members) else unshifted
+        # Two signs that err in different ways: whether the members still agree, and how sure the blend is.
+        shifted = (start * min(agreed / track.accord, 1.01) ** 2 + confidence) / 2
         value = unshifted + signs[0] * (min(shifted, 1) - unshifted)
     widening = ACCURACY_DOUBT @ [*doubts, doubts[0] * (1 - agreed)]
     return _accuracy_interval(float(value), sampling, float(widening))
