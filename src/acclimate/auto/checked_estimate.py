@@ -15,6 +15,8 @@ from acclimate.shallow.weighting import effective_size
 HARDNESS_DOUBT = 0.6
 #: Of the predictions that labels change, this many more are mended than spoiled.
 NET_GAIN = 1 / 3
+#: Among so few labels, one can mend a whole cluster, and no fit that is held out from it shows that.
+FEW_LABELS = 30
 #: A perfect score stays in the interval unless its log density is this far below the peak's.
 RULED_OUT = 2
 
@@ -40,8 +42,8 @@ def checked_estimate(problem: Problem, outcome: Outcome, step: Step, held_out: A
     density = prior + special.logsumexp(fit - errors**2 / 2, axis=0)
     value, low, high = _median_and_interval(values, density)
     may_be_perfect = (held_out.argmax(axis=1) == y).all() or density[-1] > density.max() - RULED_OUT
-    # One label can mend a whole cluster, and no fit that is held out from it shows that.
-    return Estimate(before.metric, value, low, 1.0 if may_be_perfect else min(high + float(gain), 1.0))
+    high += float(gain) * min(FEW_LABELS / len(y), 1)
+    return Estimate(before.metric, value, low, 1.0 if may_be_perfect else min(high, 1.0))
 
 
 def _checked_error(before: Estimate, errors: Array) -> Estimate:
