@@ -147,3 +147,15 @@ def test_chromium_draws_every_chart_within_the_screen(run, tmp_path):
         assert len(layout["charts"]) >= 7
         assert min(layout["charts"]) > 0
     assert shot.stat().st_size > 5000
+
+
+def test_a_refit_without_a_stuck_column_is_reported_as_adapting():
+    rng = np.random.default_rng(0)
+    y = np.arange(400) % 2
+    X, X_target = (np.round(rng.normal(size=(400, 3)) + np.outer(y, [2, 1, 1])) + 20 for _ in range(2))
+    X_target[:, 0] = 0
+    model = acclimate.AutoClassifier(effort="quick", random_state=0).fit(X, y, X_target=X_target)
+    (refit,) = (member for member in model.members_ if "stuck" in member.name)
+    assert refit.is_adapted
+    assert not any(member.is_adapted for member in model.members_ if member.name.startswith("Unadapted"))
+    assert "Nothing was adapted" not in render_report(Run(model, "a", "b", "risk"))

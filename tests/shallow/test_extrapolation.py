@@ -41,6 +41,11 @@ def test_a_trend_that_flattens_is_not_carried_further():
     assert model.shortfall_ == 0
 
 
+def test_whole_number_labels_are_not_taken_for_classes():
+    X, y, X_target, _ = trend(0)
+    assert Extrapolation().fit(X, np.sign(y).astype(int), X_target=X_target).task_ == "regression"
+
+
 def test_too_few_rows_change_nothing_and_a_bad_limit_is_refused():
     X, y, X_target, _ = trend(0)
     assert Extrapolation().fit(X[:30], y[:30], X_target=X_target).shortfall_ == 0

@@ -17,6 +17,7 @@ from acclimate.auto.baseline import Baseline, affordable_rows
 from acclimate.auto.clustered import clustered_members
 from acclimate.auto.effort import Effort, Level
 from acclimate.auto.evidence import Evidence, ramp
+from acclimate.auto.findings import WITHOUT_STUCK
 from acclimate.auto.pool import Fitted, as_head_sees, blend_of, sharing
 from acclimate.auto.stand_in import lacks_structure
 from acclimate.auto.views import BREADTH, breadth
@@ -136,9 +137,7 @@ class _Pool:
             blank = Rescale(None, 1.0 * ~stuck)
             step = blank.then(self.baseline.learner.solve(self.problem.sampled(REFITTED_ROWS, 0).mapped(blank)).target)
             reason = "In the target some columns mostly hold a gap, or a value that the source hardly has."
-            self.moved.append(
-                Fitted("Refitted without stuck columns", "NoAdaptation", step, weight, self.score, reason)
-            )
+            self.moved.append(Fitted(WITHOUT_STUCK, "NoAdaptation", step, weight, self.score, reason))
 
     def _can_refit(self, work: str, level: Level) -> bool:
         """A model refitted to stand-ins would be worse than the one that saw the real rows."""

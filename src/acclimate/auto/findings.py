@@ -50,13 +50,17 @@ class Diagnosis:
         return "\n".join(describe_diagnosis(self))
 
 
+#: The name of the one ordinary model that the target has a say in.
+WITHOUT_STUCK = "Refitted without stuck columns"
+
+
 @record("member")
 class Member:
     """One model of the pool."""
 
     #: Short and distinct, such as "Per-domain scaling, boosted trees".
     name: str
-    #: The public estimator, such as "DomainScaling". "NoAdaptation" marks an unadapted member.
+    #: The public estimator, such as "DomainScaling". "NoAdaptation" marks an ordinary model.
     method: str
     #: Its share of the blend. Zero if it was fitted and left out.
     weight: float
@@ -64,6 +68,10 @@ class Member:
     source_score: float
     #: Why it has that weight, in a sentence.
     reason: str
+
+    @property
+    def is_adapted(self) -> bool:
+        return self.method != "NoAdaptation" or WITHOUT_STUCK in self.name
 
 
 @record("source_use")

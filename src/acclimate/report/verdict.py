@@ -130,7 +130,7 @@ def _shifted(run: Run) -> str:
 def _done(run: Run) -> str:
     model = run.model
     used = [member for member in model.members_ if member.weight > 0]
-    adapted = [member for member in used if member.method != "NoAdaptation"]
+    adapted = [member for member in used if member.is_adapted]
     if not (adapted or run.learned_labels) or (model.diagnosis_.size == "unknown" and not model.changed_):
         return "Nothing was adapted: the predictions come from the source alone."
     if not adapted:

@@ -8,7 +8,6 @@ from acclimate.core.checks import check_number
 from acclimate.core.facts import Facts
 from acclimate.core.problem import Problem, Solution
 from acclimate.core.steps import Rescale, Step
-from acclimate.core.types import Task
 from acclimate.encode.scaling import moments, standardizer
 from acclimate.estimator import settings
 from acclimate.shallow.base import Adapter
@@ -52,9 +51,6 @@ class Extrapolation(Adapter):
 
     def _check_settings(self) -> None:
         check_number("limit", self.limit, low=0, above=True)
-
-    def _declared_task(self) -> Task:
-        return super()._declared_task() or "regression"
 
     def _adapt(self, problem: Problem) -> Solution:
         solution = self._fit_head(problem)
