@@ -122,3 +122,11 @@ def test_the_stretched_tail_of_a_known_class_is_no_new_class():
     demo = demo_shift()
     X, X_target = (table.drop(columns=demo.label) for table in (demo.source, demo.target))
     assert AutoClassifier(random_state=0).fit(X, demo.source[demo.label], X_target=X_target).diagnosis_.new_class == 0
+
+
+def test_classes_that_were_followed_are_not_called_new():
+    turn, side = np.radians(np.r_[np.zeros(200), np.linspace(0, 120, 600)]), np.resize([-4, 4], 800)
+    X = side[:, None] * np.column_stack([np.cos(turn), np.sin(turn)]) + np.random.default_rng(0).normal(size=(800, 2))
+    model = AutoClassifier(random_state=0).fit(X[:200], side[:200], X_target=X[200:], target_domain_index=turn[200:])
+    assert model.score(X[200:], side[200:], domain_index=turn[200:]) > 0.97
+    assert not model.diagnosis_.new_class

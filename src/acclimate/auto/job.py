@@ -12,7 +12,7 @@ from acclimate.auto.evidence import FEWEST_ROWS, Evidence
 from acclimate.auto.expectation import expected_of_other
 from acclimate.auto.findings import Diagnosis, Member, TargetResult
 from acclimate.auto.fitting import evidence_for, fit_target
-from acclimate.auto.gradual import along_index
+from acclimate.auto.gradual import FOLLOWED, along_index
 from acclimate.auto.new_classes import find_new_class, unknown_step
 from acclimate.auto.outcome import ALIGNING, Description, Outcome, judged_outputs, judged_rows, unadapted_step
 from acclimate.auto.picture import Picture, draw
@@ -28,6 +28,8 @@ from acclimate.shallow.open_set import LIKELIER
 from acclimate.shallow.targets import routed
 
 DRAWN_ROWS = 3000
+#: The weight of classes followed along an index at which they explain rows that lie far from the source.
+LED_BACK = 0.25
 
 
 @dataclass(frozen=True)
@@ -87,7 +89,6 @@ class Job:
             pair for pair in zip(self.descriptions, evidences, strict=True) if not pair[0].is_derived
         )
         new = find_new_class(problem.mapped(given.step))
-        diagnosis = write_up(prepared, evidence, self.columns, self.notes, new)
         new_step = given.step.then(new.step) if new else None
 
         def outcome_on(target: tuple[int, Array] | None) -> Outcome:
@@ -103,6 +104,11 @@ class Job:
         }
         steps = {name: outcome.step for name, outcome in outcomes.items()}
         outcome = _joined(problem, prepared.targets, outcomes) if outcomes else outcome_on(None)
+
+        # Known classes that drifted far look like a new one, until they have been followed there.
+        if new and not self.answers_unknown and sum(m.weight for m in outcome.members if FOLLOWED in m.name) > LED_BACK:
+            new = new_step = None
+        diagnosis = write_up(prepared, evidence, self.columns, self.notes, new)
 
         announce("Estimating the result")
         outputs, plain = judged_outputs(outcome.step, problem), unadapted_step(self.descriptions)
