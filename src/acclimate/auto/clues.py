@@ -75,10 +75,11 @@ def broken_structure(problem: Problem, whole: Array) -> float:
     if len(measured) < 3:
         return 0.0
     columns, correlation, gap = _standard_gap(problem, measured)
-    typical = np.median(_unexplained(correlation, gap) * whole[columns])
+    precision = _precision(correlation)
+    typical = np.median(_unexplained(precision, gap) * whole[columns])
     # With few rows a column, the others seem to predict it better than they do.
     chance = 3 * np.sqrt(1 / len(problem.X) + 1 / len(problem.X_target)) * (1 + len(columns) / len(problem.X))
-    unrelated = np.median(1 / np.diag(_precision(correlation)))
+    unrelated = np.median(1 / np.diag(precision))
     return ramp(float(typical - chance - 0.6 * unrelated), 0.2, 1.2)
 
 
@@ -87,12 +88,12 @@ def goes_its_own_way(problem: Problem, columns: Array) -> float:
     if len(columns) < 2:
         return 1.0
     _, correlation, gap = _standard_gap(problem, columns)
-    return ramp(float(np.linalg.norm(_unexplained(correlation, gap)) / (np.linalg.norm(gap) + 1e-12)), 0.15, 0.4)
+    unexplained = _unexplained(_precision(correlation), gap)
+    return ramp(float(np.linalg.norm(unexplained) / (np.linalg.norm(gap) + 1e-12)), 0.15, 0.4)
 
 
-def _unexplained(correlation: Array, gap: Array) -> Array:
+def _unexplained(precision: Array, gap: Array) -> Array:
     """Each column's move beyond what the others' moves predict, in units of its scatter about that prediction."""
-    precision = _precision(correlation)
     return np.abs(precision @ gap) / np.sqrt(np.diag(precision))
 
 

@@ -27,6 +27,11 @@ def at_most(count: int, rows: int, rng: np.random.Generator) -> Array:
     return np.arange(rows) if rows <= count else np.sort(rng.choice(rows, count, replace=False))
 
 
+def members_of(groups: Array) -> list[Array]:
+    """The positions of each number from 0 to the largest."""
+    return np.split(np.argsort(groups, kind="stable"), np.bincount(groups).cumsum()[:-1])
+
+
 @dataclass(frozen=True, kw_only=True)
 class Problem:
     """Finite float matrices, which a method must not write to, and what is known about their rows."""

@@ -6,10 +6,11 @@ from functools import cached_property
 
 import numpy as np
 
+from acclimate.core.problem import members_of
 from acclimate.core.types import Array, Tensor
 from acclimate.deep.plan import Moment
 from acclimate.deep.run import Batch, Run, Sides
-from acclimate.deep.sampling import Cycle, members_of
+from acclimate.deep.sampling import Cycle
 
 #: A step takes this many domains, or more if they are small, and about this many batches' rows in all.
 STEP_DOMAINS, STEP_BATCHES = 8, 4

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from acclimate.core.backend import F, nn, torch
-from acclimate.core.problem import Problem, at_most
+from acclimate.core.problem import Problem, at_most, members_of
 from acclimate.core.types import Array, Module, Tensor
 from acclimate.deep.inputs import Inputs
 from acclimate.deep.normalisation import adapt_statistics, keeping_statistics, running_statistics
 from acclimate.deep.plan import Moment
 from acclimate.deep.processes import Processes
-from acclimate.deep.sampling import Cycle, members_of
+from acclimate.deep.sampling import Cycle
 from acclimate.deep.trainer import evaluating
 
 #: Outside training, the network takes this many batches' rows at once.

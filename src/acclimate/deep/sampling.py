@@ -49,8 +49,3 @@ def evened(groups: Array, weight: Array | None = None) -> Array:
     """Weights under which every group, such as a class, is drawn equally often."""
     weight = np.ones(len(groups)) if weight is None else weight
     return weight / np.bincount(groups, weight)[groups]
-
-
-def members_of(groups: Array) -> list[Array]:
-    """The positions of each number from 0 to the largest."""
-    return np.split(np.argsort(groups, kind="stable"), np.bincount(groups).cumsum()[:-1])

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse, special
 
-from acclimate.core.problem import Problem, at_most
+from acclimate.core.problem import Problem, at_most, members_of
 from acclimate.core.steps import IDENTITY, Step, Tame
 from acclimate.core.types import Array
 
@@ -51,7 +51,8 @@ def _wild_columns(problem: Problem) -> dict[int, tuple[float, float]]:
         [
             _middle(X[rows[at_most(PROBED_ROWS, len(rows), problem.rng())]])
             for X, by in domains
-            for rows in _each_domain(len(X), by)
+            for rows in ([np.arange(len(X))] if by is None else members_of(by))
+            if len(rows)
         ]
     )
     lowest, highest = _range([X for X, _ in domains])
@@ -63,12 +64,6 @@ def _wild_columns(problem: Problem) -> dict[int, tuple[float, float]]:
         if is_wild.any() and not _labels_stand_out(problem, is_wild[: len(problem.y)]):
             found[int(column)] = limits
     return found
-
-
-def _each_domain(rows: int, numbers: Array | None) -> list[Array]:
-    if numbers is None:
-        return [np.arange(rows)]
-    return np.split(np.argsort(numbers, kind="stable"), np.cumsum(np.unique(numbers, return_counts=True)[1])[:-1])
 
 
 def _middle(values: Array) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 
 from acclimate.core.backend import F, torch
 from acclimate.core.facts import Facts
-from acclimate.core.problem import Problem, Solution
+from acclimate.core.problem import Problem, Solution, members_of
 from acclimate.core.types import Array, Module
 from acclimate.deep.base import STRENGTHS, DeepAdapter
 from acclimate.deep.domain_batches import DomainSampler
@@ -18,7 +18,6 @@ from acclimate.deep.losses import entropy, entropy_of_mean, reverse_gradient
 from acclimate.deep.networks import DISCRIMINATOR_WIDTH, convolutional, mlp, perceptron
 from acclimate.deep.plan import Losses, Moment, Stage
 from acclimate.deep.run import Batch, Model, Run, Sides
-from acclimate.deep.sampling import members_of
 from acclimate.estimator import settings
 from acclimate.shallow.several_targets import (
     FEWEST_ROWS,

@@ -11,7 +11,7 @@ from acclimate.core.backend import F, nn, torch
 from acclimate.core.checks import check_number
 from acclimate.core.errors import InputError
 from acclimate.core.facts import Facts
-from acclimate.core.problem import Problem
+from acclimate.core.problem import Problem, members_of
 from acclimate.core.types import Array, Module
 from acclimate.deep.base import DeepAdapter
 from acclimate.deep.few_labels import source_side
@@ -21,7 +21,6 @@ from acclimate.deep.methods.tpn import prototype_logits
 from acclimate.deep.networks import linear_layer
 from acclimate.deep.plan import Losses, Moment, Phase, Stage
 from acclimate.deep.run import Batch, Model, Run, Sides
-from acclimate.deep.sampling import members_of
 from acclimate.distances.kernels import nearest
 from acclimate.estimator import settings
 from acclimate.shallow.discriminant import nearness
